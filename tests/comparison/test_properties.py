@@ -2,6 +2,7 @@
 
 import copy
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -117,3 +118,11 @@ def test_sequences_match_only_if_they_are_equal(one, other, mode):
         return trace.run()
 
     assert compare(run(one), run(other), mode).verdict == ("match" if one == other else "diverged")
+
+
+@pytest.mark.parametrize("mode", ["strict", "semantic"])
+def test_a_step_followed_by_its_twins_side_by_side_matches_itself(mode):
+    trace = Trace(0)
+    for at in ((0, 4), (5, 9), (5, 9)):
+        trace.tool("poll", at=at)
+    assert compare(trace.run(), trace.run(), mode)

@@ -4,7 +4,7 @@ Pairing only decides what is compared with what. A poor pairing can make a repor
 never makes two different runs match.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 
@@ -22,26 +22,18 @@ class Alignment:
 
     def grow(self, olds: Sequence[Hashable], news: Sequence[Hashable]) -> None:
         """Pair equal keys that stand next to a pair, or at either end of the lists."""
-        for direction, order, edge in (
-            (1, range(len(olds)), 0),
-            (-1, range(len(olds) - 1, -1, -1), len(news) - 1),
-        ):
-            candidate: int | None = edge
+        sweeps = ((range(len(olds)), 0, 1), (range(len(olds))[::-1], len(news) - 1, -1))
+        for order, candidate, direction in sweeps:
             for old in order:
-                free = (
-                    candidate is not None
-                    and 0 <= candidate < len(news)
-                    and self.old_of[candidate] is None
-                )
                 if (
                     self.new_of[old] is None
-                    and candidate is not None
-                    and free
+                    and 0 <= candidate < len(news)
+                    and self.old_of[candidate] is None
                     and olds[old] == news[candidate]
                 ):
                     self.pair(old, candidate)
                 partner = self.new_of[old]
-                candidate = None if partner is None else partner + direction
+                candidate = -1 if partner is None else partner + direction
 
     def match(
         self,
@@ -51,8 +43,8 @@ class Alignment:
         *,
         unique_only: bool = False,
     ) -> None:
-        """Pair equal keys wherever they stand, the first with the first."""
-        free: dict[Hashable, tuple[list[int], deque[int]]] = defaultdict(lambda: ([], deque()))
+        """Pair equal keys wherever they stand, the first with the first, so that no pairs cross."""
+        free: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for old, key in enumerate(olds):
             if self.new_of[old] is None:
                 free[key][0].append(old)
@@ -62,9 +54,9 @@ class Alignment:
         for waiting, candidates in free.values():
             if unique_only and not len(waiting) == len(candidates) == 1:
                 continue
-            for old in waiting:
-                if candidates and allowed(old, candidates[0]):
-                    self.pair(old, candidates.popleft())
+            for old, new in zip(waiting, candidates, strict=False):
+                if allowed(old, new):
+                    self.pair(old, new)
 
     def anchor(self, olds: Sequence[Hashable], news: Sequence[Hashable]) -> None:
         """For a key that is strong enough to be trusted at a distance."""
