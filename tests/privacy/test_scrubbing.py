@@ -135,6 +135,13 @@ def test_settings_hold_for_files(tmp_path, monkeypatch):
     assert load(path).steps[1].args == {"ssn": placeholder("078-05-1120"), "name": "someone"}
 
 
+def test_a_blocks_own_hook_adds_to_the_projects(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('[tool.spanlock]\ntransform = "string:capwords"')
+    monkeypatch.chdir(tmp_path)
+    run = run_of("ann and bo", transform=lambda text: text.replace("Ann", "Someone"))
+    assert run.steps[0].result == "Someone And Bo"
+
+
 def test_a_key_in_a_tool_argument_is_in_no_file_and_no_output(project, cli, monkeypatch):
     monkeypatch.setenv("THE_KEY", KEY)
     project.makepyfile(

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,10 +10,8 @@ from spanlock.environment import imported, is_on, project_table
 from spanlock.errors import SpanlockError
 from spanlock.run.manifest import ContentLevel, Manifest, content_level
 from spanlock.run.places import selector
-from spanlock.run.scrubbing import ScrubRules
+from spanlock.run.scrubbing import ScrubRules, Transform
 from spanlock.run.sealing import Key
-
-Transform = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,10 @@ class Privacy:
             if not isinstance(name, str):
                 raise SpanlockError(f"scrub holds {name!r}, which is not text. Give keys or paths.")
             selector(name)
-        return replace(self, rules=ScrubRules(fields, transform or self.rules.transform))
+        hooks = self.rules.hooks
+        if transform is not None and transform not in hooks:
+            hooks = (*hooks, transform)
+        return replace(self, rules=ScrubRules(fields, hooks))
 
     def level(self, asked: str | None = None, otherwise: ContentLevel = "standard") -> ContentLevel:
         level = content_level(asked or self.content or otherwise)

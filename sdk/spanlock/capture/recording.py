@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from types import TracebackType
 
 from spanlock.assemble.build import build_run
-from spanlock.bundle.privacy import Transform, load_privacy
+from spanlock.bundle.privacy import load_privacy
 from spanlock.capture.blocks import Block, is_step
 from spanlock.capture.feed import still_open
 from spanlock.capture.untraced import reasons_for_no_steps
 from spanlock.errors import SpanlockError
 from spanlock.run.manifest import ANY_STEP, Gap
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import ScrubRules, scrubbed
+from spanlock.run.scrubbing import ScrubRules, Transform, scrubbed
 from spanlock.scope.detector import LiveScope
 
 _PASS_CONTEXT = (

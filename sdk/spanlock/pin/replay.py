@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from spanlock.bundle.privacy import Transform, load_privacy
+from spanlock.bundle.privacy import load_privacy
 from spanlock.comparison.options import Mode, Names, Unordered, parse_options
 from spanlock.errors import SpanlockError
 from spanlock.formats.load import read_one
@@ -13,6 +13,7 @@ from spanlock.pin.result import ControlledReplay, ReplayError
 from spanlock.pin.session import Session
 from spanlock.run.masks import MaskSpec
 from spanlock.run.run import Run
+from spanlock.run.scrubbing import Transform
 
 _RECORD_AGAIN = 'spanlock.save(recording.run, path, content="full")'
 

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from spanlock.bundle.names import bundle_path
-from spanlock.bundle.privacy import Transform, load_privacy
+from spanlock.bundle.privacy import load_privacy
 from spanlock.comparison.options import Mode, Names, Unordered
 from spanlock.errors import SpanlockError
 from spanlock.grade.freshness import Configuration
@@ -21,6 +21,7 @@ from spanlock.plugin.terms import Terms
 from spanlock.plugin.writing import write_bundle_of
 from spanlock.run.manifest import ContentLevel
 from spanlock.run.masks import MaskSpec
+from spanlock.run.scrubbing import Transform
 
 
 class Replay:

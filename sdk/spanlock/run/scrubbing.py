@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeAlias
 
 import msgspec
 from msgspec.structs import replace
@@ -25,6 +26,8 @@ from spanlock.run.secrets import (
 )
 from spanlock.run.step import Exchange
 
+Transform: TypeAlias = Callable[[str], str]
+
 _SHORTEST_IN_TEXT = 4  # A shorter value would be found inside innocent words and numbers.
 
 
@@ -32,13 +35,11 @@ _SHORTEST_IN_TEXT = 4  # A shorter value would be found inside innocent words an
 class ScrubRules:
     fields: tuple[str, ...] = ()
     """Keys at any depth, or paths."""
-    transform: Callable[[str], str] | None = None
+    hooks: tuple[Transform, ...] = ()
 
     def described(self) -> list[str]:
-        hook = (
-            [f"transform:{getattr(self.transform, '__name__', 'hook')}"] if self.transform else []
-        )
-        return [*sorted(self.fields), *hook]
+        hooks = [f"transform:{getattr(hook, '__name__', 'hook')}" for hook in self.hooks]
+        return [*sorted(self.fields), *hooks]
 
 
 def scrubbed(run: Run, rules: ScrubRules) -> Run:
@@ -61,7 +62,7 @@ class Scrubber(Rewriter):
 
     def __init__(self, rules: ScrubRules) -> None:
         super().__init__()
-        self._transform = rules.transform
+        self._hooks = rules.hooks
         self._keys, self._paths = _keys_and_paths(rules.fields)
         self._secrets: set[str] = set()
         self._has_fields = False
@@ -69,7 +70,7 @@ class Scrubber(Rewriter):
 
     @property
     def has_work(self) -> bool:
-        return bool(self._secrets) or self._has_fields or self._transform is not None
+        return bool(self._secrets or self._has_fields or self._hooks)
 
     def clean(self, content: Content, place: Place) -> Content:
         self.learn([(content, place)])
@@ -164,18 +165,18 @@ class Scrubber(Rewriter):
         return self._replacer.replaced(text)
 
     def _transformed(self, text: str) -> str:
-        if self._transform is None:
-            return text
-        try:
-            result: object = self._transform(text)
-        except Exception as error:  # Its message may hold the very text that it was to scrub.
-            result = error
-        if not isinstance(result, str):
-            raise SpanlockError(
-                f"The transform hook gave {type(result).__name__} in place of text, so nothing is "
-                "written or compared. Make it return a string for every string."
-            )
-        return result
+        for hook in self._hooks:
+            try:
+                result: object = hook(text)
+            except Exception as error:  # Its message may hold the very text that it was to scrub.
+                result = error
+            if not isinstance(result, str):
+                raise SpanlockError(
+                    f"The transform hook gave {type(result).__name__} in place of text, so nothing "
+                    "is written or compared. Make it return a string for every string."
+                )
+            text = result
+        return text
 
 
 @lru_cache(maxsize=16)
