@@ -74,3 +74,15 @@ def test_an_architecture_in_other_words_proves_no_mismatch():
         for arch in ("Ampere", "8.6", "gfx942")
     ]
     assert verdicts == ["unknown", "compatible", "mismatch"]
+
+
+def test_a_failed_assertion_quotes_nothing_that_newer_rules_scrub(tmp_path, monkeypatch):
+    (run := chat([[("order", {"item": "card", "email": "ada@example.com"}, "ok")]])).expect(
+        called="order", args={"item": "pin"}
+    )
+    spanlock.save(run, tmp_path / "run.parquet")
+    monkeypatch.chdir(tmp_path)
+    assert "ada@" in spanlock.regrade(spanlock.load("run.parquet")).report
+    (tmp_path / "pyproject.toml").write_text('[tool.spanlock]\nscrub = ["email"]')
+    result = spanlock.regrade(spanlock.load("run.parquet"))
+    assert not result.passed and "card" in result.report and "ada@" not in result.report

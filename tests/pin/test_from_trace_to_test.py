@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from support.projects import add_agent, edit, pytest_in
-from support.spans import Trace, text, write_traces
+import spanlock
+from support.projects import TINY_AGENT, add_agent, edit, pytest_in
+from support.spans import Trace, chat, text, write_traces
 
 GENERATE = ("import", "trace.pb", "--test", "test_margin.py", "--target", "agent:ask")
 
@@ -67,6 +68,57 @@ def test_a_traces_text_stays_text_and_each_turn_is_fed(cli, tmp_path):
     assert {hostile, "More", "Two"} < set(body)
     assert "add --force" in cli(*GENERATE).stderr
     assert cli(*GENERATE[:-1], "agent:ask()", "--force").returncode == 2
+
+
+UNSTEADY_AGENT = """
+import openai, uuid
+from openinference.instrumentation.openai import OpenAIInstrumentor
+OpenAIInstrumentor().instrument()
+
+def ask(question):
+    system = {"role": "system", "content": f"Ticket {uuid.uuid4()}."}
+    client = openai.OpenAI()
+    client.chat.completions.create(model="m", messages=[system, {"role": "user", "content": question}])
+"""
+
+
+def test_the_generated_test_takes_the_commands_masks_and_keeps_them(project, cli):
+    project.makepyfile(agent=UNSTEADY_AGENT)
+    trace = Trace().conversation([], system="Ticket 123e4567-e89b-12d3-a456-426614174000.")
+    write_traces(project.path / "trace.pb", trace)
+    cli(*GENERATE, "--mask-in", "prompt.system=uuid", cwd=project.path)
+    pytest_in(project, passed=1)
+    assert cli(*GENERATE, "--force", cwd=project.path).returncode == 0
+    pytest_in(project, passed=1)
+
+
+def test_a_test_does_not_replace_a_bundle_whose_assertions_its_run_breaks(cli, tmp_path):
+    (old := chat()).expect(never_called="refund")
+    spanlock.save(old, bundle := tmp_path / "replays/margin.parquet")
+    before = bundle.read_bytes()
+    write_traces(tmp_path / "trace.pb", Trace().conversation([[("refund", {}, "ok")]]))
+    assert (cli(*GENERATE, "--force").returncode, bundle.read_bytes()) == (1, before)
+    write_traces(tmp_path / "trace.pb", Trace().conversation([[("look_up", {}, "ok")]]))
+    assert cli(*GENERATE, "--force").returncode == 0
+    assert spanlock.regrade(spanlock.load(bundle)).grades[0].name == "never calls refund"
+
+
+def test_a_mistyped_target_is_warned_of(cli, tmp_path):
+    write_traces(tmp_path / "trace.pb", Trace().conversation([]))
+    assert "agent is not in this folder" in cli(*GENERATE).stderr
+    (tmp_path / "agent.py").write_text("def task(question): ...")
+    assert "does not name ask" in cli(*GENERATE, "--force").stderr
+    (tmp_path / "agent.py").write_text("from elsewhere import ask")
+    assert "--target" not in cli(*GENERATE, "--force").stderr
+
+
+def test_recording_warns_of_pins_that_the_bundle_cannot_serve(project):
+    test = "import agent\ndef test_it(replay):\n    with replay('run', pin='lookup'):\n        agent.ask()"
+    project.makepyfile(agent=TINY_AGENT, test_it=test)
+    assert (
+        "next run will fail: pin='lookup' is not" in pytest_in(project, "--record", passed=1).text
+    )
+    pytest_in(project, failed=1)
 
 
 def test_the_node_agents_model_on_loopback(cli, model, node_agent):

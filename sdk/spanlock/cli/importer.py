@@ -29,9 +29,9 @@ from spanlock.pin.fitness import fit_for, needed_level
 from spanlock.pin.plan import Plan
 from spanlock.run.canonical import digest_of
 from spanlock.run.display import counted
-from spanlock.run.manifest import PRIVACY_ORDER, ContentLevel
+from spanlock.run.manifest import ContentLevel, most_private
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import scrubbed
+from spanlock.run.scrubbing import scrubbed_afresh
 from spanlock.settings import load_settings
 
 _MOST = 10
@@ -91,7 +91,7 @@ class Importer:
                 continue
             old = Predecessor(path, self._privacy)
             run = self._readable(run, level := self._level(run, content, old.level))
-            old.hand_assertions_to(run, level, self._allow_gaps)
+            old.hand_assertions_to(run, level, structure_only=self._allow_gaps)
             write_bundle(run, path, level, old.masks(self._options.masks), self._privacy)
             levels.add(level)
             written += 1
@@ -112,43 +112,46 @@ class Importer:
         self, test_file: Path, target: Target, content: str | None, *, force: bool
     ) -> None:
         """Nothing is written unless the test can run."""
-        name, chosen = bundle_name(test_file), load_settings().replay_dir
-        bundle = (Path(chosen) if chosen else test_file.parent / "replays") / f"{name}.parquet"
-        if taken := next(
-            (path for path in (test_file, bundle) if path.exists() and not force), None
-        ):
-            raise SpanlockError(f"{taken} exists. To replace it, add --force.")
+        name, settings = bundle_name(test_file), load_settings()
+        bundle = Path(settings.replay_dir or test_file.parent / "replays", f"{name}.parquet")
+        for path in (test_file, bundle):
+            if path.exists() and not force:
+                raise SpanlockError(f"{path} exists. To replace it, add --force.")
         runs = self._only(self._runs(whole_only=True), test_file)
         if not runs:
             self._close("Wrote no test.")
             raise self._nothing_written()
-        level = self._level(runs[0], content, Predecessor(bundle, self._privacy).level)
+        old, plan = Predecessor(bundle, self._privacy), Plan(model=True, all_tools=True)
+        level = needed_level(plan, self._level(runs[0], content, old.level))
         if level == "redacted" and not self._privacy.store:
             raise SpanlockError(
                 "A redacted bundle is replayed from its block store. Set SPANLOCK_STORE to a "
                 "folder outside git."
             )
-        plan = Plan(model=True, all_tools=True)
         run = fit_for(plan, runs[0], "export the trace, and import it again")
-        source = source_of_test(run, name, target, redacted=level == "redacted")
-        write_bundle(
-            run, bundle, level := needed_level(plan, level), self._options.masks, self._privacy
+        run = scrubbed_afresh(run, self._privacy.rules)
+        old.hand_assertions_to(run, level, structure_only=False)
+        masks, project = old.masks(self._options.masks), settings.options()
+        own = Options(
+            ignore=tuple(path for path in self._options.ignore if path not in project.ignore),
+            masks=tuple(mask for mask in masks if mask not in project.masks),
         )
+        source = source_of_test(run, name, target, own, redacted=level == "redacted")
+        write_bundle(run, bundle, level, masks, self._privacy)
         replace_file(test_file, source.encode())
         self._close(f"Wrote {test_file} and {bundle}.")
-        if warning := content_warning(level):
+        for warning in filter(None, (target.doubt(), content_warning(level))):
             tell(warning)
         say(f"Next: python -m pytest {shlex.quote(str(test_file))}")
 
     def _level(self, run: Run, content: str | None, held: ContentLevel | None) -> ContentLevel:
         """Unless a level is asked for, a bundle keeps its own, and a private run stays so."""
-        levels: tuple[ContentLevel, ...] = (held or "standard", run.manifest.content)
-        return self._privacy.level(content, max(levels, key=PRIVACY_ORDER.index))
+        return self._privacy.level(content, most_private(held or "standard", run.manifest.content))
 
     def _readable(self, run: Run, level: ContentLevel) -> Run:
         if level == "redacted" or run.open_blocks is None:
             return run
-        return self._with_new_scrubbing(run.open_blocks())
+        return scrubbed_afresh(run.open_blocks(), self._privacy.rules)
 
     def _nothing_written(self) -> Exit:
         has_gaps = self._fixes and not self._reader.faults
@@ -178,7 +181,7 @@ class Importer:
         with meter(total_bytes(self._sources)) as progress:
             reader.on_bytes, reader.on_traces = progress.read, progress.assembled
             for found in reader.read(self._sources):
-                run, self._seen = self._with_new_scrubbing(found.run), self._seen + 1
+                run, self._seen = scrubbed_afresh(found.run, self._privacy.rules), self._seen + 1
                 gaps = blind_spots(run, Lens(run, run, self._options)) if run.manifest.gaps else []
                 if flag := self._selection.objection(found):
                     self._skipped[f"left out by {flag}"] += 1
@@ -194,12 +197,6 @@ class Importer:
                 else:
                     decisions.update([digest] if self._distinct and not gaps else [])
                     yield run
-
-    def _with_new_scrubbing(self, run: Run) -> Run:
-        """A bundle as the source was scrubbed by the rules of its day."""
-        rules = self._privacy.rules
-        is_current = set(rules.described()) <= set(run.manifest.scrubbed)
-        return run if is_current or run.manifest.content == "redacted" else scrubbed(run, rules)
 
     def _close(self, headline: str) -> None:
         reader = self._reader

@@ -33,7 +33,7 @@ class Predecessor:
     def masks(self, more: Sequence[Mask]) -> list[Mask]:
         return parse_masks([*self._masks, *more])
 
-    def hand_assertions_to(self, run: Run, level: ContentLevel, structure_only: bool) -> None:
+    def hand_assertions_to(self, run: Run, level: ContentLevel, *, structure_only: bool) -> None:
         """Ends the command unless the run meets them."""
         if not self._assertions:
             return

@@ -1,17 +1,23 @@
 """The test that `spanlock import --test` writes. A trace's text enters it only as literals."""
 
 import ast
+import contextlib
 import keyword
 import re
+import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from spanlock.comparison.options import Options
+from spanlock.dialects.native import INSTRUMENTOR
 from spanlock.errors import SpanlockError
+from spanlock.pin.controls import traces_a_framework
 from spanlock.pin.initial_state import KEY_VARIABLES, NO_KEY
 from spanlock.pin.inputs import recorded_inputs
 from spanlock.run.run import Run
 
-_FRAMEWORKS = ("pydantic-ai", "langchain", "openai_agents", "spanlock")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _LONGEST_ANSWER = 200
 
 
@@ -31,23 +37,29 @@ class Target:
         return cls(module, function)
 
     def is_async(self) -> bool | None:
-        """Read from the source, as importing an agent may need keys. None if it cannot be told."""
-        stem = Path(*self.module.split("."))
-        for path in (
-            root / name
-            for root in (Path(), Path("src"))
-            for name in (stem.with_suffix(".py"), stem / "__init__.py")
-        ):
-            try:
-                body = ast.parse(path.read_bytes()).body
-            except (OSError, SyntaxError, ValueError):
-                continue
-            for node in body:
-                if (
-                    isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-                    and node.name == self.function
-                ):
-                    return isinstance(node, ast.AsyncFunctionDef)
+        """None if it cannot be told."""
+        module = self._syntax_tree()
+        for node in module.body if module else ():
+            if isinstance(node, _FUNCTIONS) and node.name == self.function:
+                return isinstance(node, ast.AsyncFunctionDef)
+        return None
+
+    def doubt(self) -> str | None:
+        """Only a warning, as the module may be installed, or may make its names as it runs."""
+        module, name = self._syntax_tree(), self.function.partition(".")[0]
+        if module is None:
+            return f"Warning: the module {self.module} is not in this folder. Check --target."
+        if not re.search(rf"\b{name}\b", ast.unparse(module)):
+            return f"Warning: the module {self.module} does not name {name}. Check --target."
+        return None
+
+    def _syntax_tree(self) -> ast.Module | None:
+        """The source is read and not imported, as importing an agent may need keys."""
+        for root in (Path(), Path("src")):
+            stem = root.joinpath(*self.module.split("."))
+            for path in (stem.with_suffix(".py"), stem / "__init__.py"):
+                with contextlib.suppress(OSError, SyntaxError, ValueError):
+                    return ast.parse(path.read_bytes())
         return None
 
 
@@ -55,35 +67,18 @@ def bundle_name(test_file: Path) -> str:
     return re.sub(r"\W+", "_", test_file.stem.removeprefix("test_")) or "run"
 
 
-def source_of_test(run: Run, name: str, target: Target, *, redacted: bool) -> str:
-    inputs = recorded_inputs(run)
-    if not inputs:
-        raise SpanlockError(
-            f"{run.origin} has no user message to feed {target.function}. Import it with -o, "
-            "and write the test yourself."
-        )
-    is_async = target.is_async()
-    tools = [step for step in run.steps if step.kind == "tool"]
-    is_plain = any(not any(known in step.instrumentor for known in _FRAMEWORKS) for step in tools)
-    arguments = f'{name!r}, pin=("model", "tools"), {"tools=[agent], " * is_plain}freeze_time=True'
-    texts = [
-        f"run.inputs[{number}]" if redacted else repr(text) for number, text in enumerate(inputs)
-    ]
-    calls = [_call(f"agent.{target.function}({text})", is_async) for text in texts]
-    crashed = bool(run.steps[-1].error)
-    if crashed:
-        calls[-1] = (
-            "with pytest.raises(Exception):  # The recorded run ended in an error.\n    "
-            f"{calls[-1]}"
-        )
-    calls[:0] = [f"# {note}" for note in _conversation_notes(run)]
-    body = "\n".join(f"        {line}" for call in calls for line in call.split("\n"))
-    imports = ["asyncio"] * (is_async is not False) + ["inspect"] * (is_async is None) + ["os"]
+def source_of_test(run: Run, name: str, target: Target, own: Options, *, redacted: bool) -> str:
+    """`own` has the masks and ignored paths that the project's settings lack."""
+    is_async, crashed = target.is_async(), bool(run.steps[-1].error)
+    imports = {"asyncio": is_async is not False, "inspect": is_async is None, "os": True}
+    alias = "" if target.module == "agent" else " as agent"
+    block = [f"# {note}" for note in _conversation_notes(run)]
+    block += _calls(run, target, redacted=redacted)
     return "\n".join(
         [
             f'"""A run of {run.recorded_at:%Y-%m-%d}, replayed with no key or network."""',
             "",
-            *(f"import {module}" for module in imports),
+            *(f"import {module}" for module, is_needed in imports.items() if is_needed),
             *(["", "import pytest"] if crashed else []),
             "",
             "# An SDK wants a key to build its client, though a pinned model never sees it.",
@@ -92,10 +87,10 @@ def source_of_test(run: Run, name: str, target: Target, *, redacted: bool) -> st
             "",
             "",
             f"def test_{name}(replay):",
-            f"    import {target.module}{' as agent' * (target.module != 'agent')}",
+            f"    import {target.module}{alias}",
             "",
-            f"    with replay({arguments}) as run:",
-            body,
+            f"    with replay({name!r}, {', '.join(_options(run, own))}) as run:",
+            textwrap.indent("\n".join(block), " " * 8),
             "",
             "    # The block checks every step. This is what the run did, right or wrong: once the",
             "    # agent is mended, assert what it ought to do, and re-record.",
@@ -103,6 +98,34 @@ def source_of_test(run: Run, name: str, target: Target, *, redacted: bool) -> st
             "",
         ]
     )
+
+
+def _options(run: Run, own: Options) -> Iterator[str]:
+    yield 'pin=("model", "tools")'
+    tracers = (step.instrumentor for step in run.steps if step.kind == "tool")
+    if not all(tracer == INSTRUMENTOR or traces_a_framework(tracer) for tracer in tracers):
+        yield "tools=[agent]"
+    yield "freeze_time=True"
+    if own.ignore:
+        yield f"ignore={list(own.ignore)!r}"
+    if own.masks:
+        masks = [{mask.path: mask.pattern} if mask.path else mask.pattern for mask in own.masks]
+        yield f"mask={masks!r}"
+
+
+def _calls(run: Run, target: Target, *, redacted: bool) -> list[str]:
+    if not (inputs := recorded_inputs(run)):
+        raise SpanlockError(
+            f"{run.origin} has no user message to feed {target.function}. Import it with -o, "
+            "and write the test yourself."
+        )
+    texts = [f"run.inputs[{at}]" if redacted else repr(text) for at, text in enumerate(inputs)]
+    is_async = target.is_async()
+    calls = [_call(f"agent.{target.function}({text})", is_async) for text in texts]
+    if run.steps[-1].error:
+        expecting = "with pytest.raises(Exception):  # The recorded run ended in an error."
+        calls[-1] = f"{expecting}\n{textwrap.indent(calls[-1], ' ' * 4)}"
+    return calls
 
 
 def _conversation_notes(run: Run) -> list[str]:

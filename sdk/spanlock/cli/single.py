@@ -51,7 +51,7 @@ def record(request: Request, bundle: Path, command: list[str], runs: int) -> Non
     if (itself := compare_with(run, run, options).outcome).gaps:
         print(unfit_to_record(itself, voice, colour=has_colour()))
         raise Exit(EXIT_STATUS["inconclusive"])
-    old.hand_assertions_to(run, level, options.structure_only)
+    old.hand_assertions_to(run, level, structure_only=options.structure_only)
     others = [successful_run(command) for _ in range(runs - 1)]
     Configuration(load_settings().target_version).stamp(run.manifest)
     write_bundle(run, bundle, level, old.masks(options.masks), privacy)

@@ -1,6 +1,5 @@
 """Regrade: new graders over a recorded run. Nothing here loads or runs an agent."""
 
-import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from spanlock.run.display import counted, printable
 from spanlock.run.grades import Grade
 from spanlock.run.manifest import ContentLevel
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import Scrubber, ScrubRules, scrubbed
+from spanlock.run.scrubbing import Scrubber, ScrubRules, scrubbed_afresh
 
 
 class Regrade:
@@ -110,15 +109,12 @@ def all_grades(
 ) -> list[Grade]:
     """By the stored assertions of both runs, and then by the graders."""
     readable = opened(run)
-    if readable.origin is not None:  # A bundle was scrubbed by the rules of its day.
+    if readable.origin is not None:
         rules = rules or load_privacy().rules
-        if not set(rules.described()) <= set(readable.manifest.scrubbed):
-            readable = copy.copy(readable)
-            readable.manifest = copy.copy(readable.manifest)
-            readable = scrubbed(readable, rules)
+        readable = scrubbed_afresh(readable, rules)
         readable.scrub = Scrubber(rules).clean
     stored = check_assertions(
-        expected, run, redacted=level == "redacted", structure_only=structure_only
+        expected, readable, redacted=level == "redacted", structure_only=structure_only
     )
     return stored + grade_run(
         readable, graders, level, structure_only=structure_only, timeout=timeout

@@ -30,7 +30,7 @@ from spanlock.pin.inputs import recorded_inputs
 from spanlock.pin.plan import Plan
 from spanlock.run.checks import assertions_to_carry
 from spanlock.run.grades import Grade, shortfalls
-from spanlock.run.manifest import PRIVACY_ORDER, ContentLevel
+from spanlock.run.manifest import ContentLevel, most_private
 from spanlock.run.run import Run, scrub_text
 from spanlock.run.scrubbing import Scrubber
 
@@ -79,8 +79,8 @@ class Runner:
         result = CaseResult(name=case.name, operation=REGRADE)
         self._describe(result, run, case.bundle)
         result.spending = spending_of(run, self.file.suite.prices, recorded=True)
-        levels = (run.manifest.content, self.privacy.level(self.content, "full"))
-        grades = self._grades(case, None, run, max(levels, key=PRIVACY_ORDER.index))
+        level = most_private(run.manifest.content, self.privacy.level(self.content, "full"))
+        grades = self._grades(case, None, run, level)
         result.conclude(grades, strict_freshness=self.policy.strict)
         return result
 

@@ -43,14 +43,17 @@ def _can_be_intercepted(tool: Step) -> bool:
     if tool.name in decorated_names:
         return True
     # A framework's instrumentor would have given it a span, had the framework called it.
-    is_called_by_hand = tool.evidence != "span" and any(
-        name in tool.instrumentor for name in _FRAMEWORK_INSTRUMENTORS
-    )
+    is_called_by_hand = tool.evidence != "span" and traces_a_framework(tool.instrumentor)
     if not is_called_by_hand and _called_by_a_framework():
         return True
     return "mcp.client.session" in sys.modules and (
         "mcp" in tool.instrumentor or _has_mcp_session()
     )
+
+
+def traces_a_framework(instrumentor: str) -> bool:
+    """Whether an adapter intercepts the tools that this instrumentor gives spans to."""
+    return any(name in instrumentor for name in _FRAMEWORK_INSTRUMENTORS)
 
 
 def not_intercepted(name: str, what: str) -> str:

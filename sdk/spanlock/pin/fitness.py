@@ -25,20 +25,16 @@ def fit_for(plan: Plan, run: Run, record_again: str) -> Run:
     tools = sorted({step.name for step in run.steps if step.kind == "tool"})
     if unknown := sorted(plan.tool_names - set(tools)):
         raise SpanlockError(
-            f"pin={unknown[0]!r} is not 'model', 'tools' or a tool that {run.origin} calls "
+            f"pin={unknown[0]!r} is not 'model', 'tools' or a tool that the run calls "
             f"({', '.join(tools) or 'none'}). Mend the name."
         )
+    show = f"See the steps: spanlock show {run.origin or 'BUNDLE'}"
     for override in plan.overrides:
         if fault := _misfit(override, plan, run):
-            raise SpanlockError(
-                f"Override({override.target!r}) {fault}. See the steps: spanlock show {run.origin}"
-            )
+            raise SpanlockError(f"Override({override.target!r}) {fault}. {show}")
     for index in () if isinstance(plan.finish_order, str) else plan.finish_order or ():
         if index not in range(len(run.steps)) or run.steps[index].kind != "tool":
-            raise SpanlockError(
-                f"finish_order names step {index}, which is no tool call. See the steps: "
-                f"spanlock show {run.origin}"
-            )
+            raise SpanlockError(f"finish_order names step {index}, which is no tool call. {show}")
     if plan.finish_order is not None and not plan.pins_tools:
         raise SpanlockError(
             "finish_order orders pinned tools, and none is pinned. Add pin='tools'."

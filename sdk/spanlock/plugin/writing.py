@@ -7,7 +7,9 @@ from spanlock.comparison.noise import learn_noise
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.report import cause_line, render, sampling_warning
 from spanlock.environment import shown
+from spanlock.errors import SpanlockError
 from spanlock.grade.freshness import staleness
+from spanlock.pin.fitness import fit_for
 from spanlock.plugin.case import Case
 from spanlock.plugin.causes import describe_divergence
 from spanlock.plugin.dates import date_warning
@@ -48,8 +50,19 @@ def write_bundle_of(case: Case) -> None:
         content_warning(case.level),
         sampling_warning(run) if is_live_later else None,
         date_warning(run, case.terms, case.voice()),
+        _pin_warning(case, run),
     )
     entry.warnings += filter(None, warnings)
+
+
+def _pin_warning(case: Case, run: Run) -> str | None:
+    """The run is written all the same, as it was paid for and the test may be at fault."""
+    try:
+        if case.terms.plan.controls:
+            fit_for(case.terms.plan, run, case.re_record())
+    except SpanlockError as error:
+        return f"The next run will fail: {error}"
+    return None
 
 
 def _lost_assertions(case: Case, expected: Run) -> str:

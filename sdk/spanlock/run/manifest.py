@@ -31,6 +31,10 @@ def content_level(name: object) -> ContentLevel:
     raise SpanlockError(f"content={name!r} is not a content level. Use one of {', '.join(levels)}.")
 
 
+def most_private(*levels: ContentLevel) -> ContentLevel:
+    return max(levels, key=PRIVACY_ORDER.index)
+
+
 class Gap(Struct, frozen=True):
     """Something that happened but that the spans do not show."""
 

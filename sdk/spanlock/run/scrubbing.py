@@ -1,5 +1,6 @@
 """Scrubbing: taking secrets out of a run's content, before anything is written or printed."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -55,6 +56,16 @@ def scrubbed(run: Run, rules: ScrubRules) -> Run:
     clean.manifest.scrubbed = sorted({*run.manifest.scrubbed, *rules.described()})
     clean.scrub = lambda content, place=ANSWER: scrubber.clean(content, place)
     return clean
+
+
+def scrubbed_afresh(run: Run, rules: ScrubRules) -> Run:
+    """A bundle was scrubbed by the rules of its day. The run that is given stays as it is."""
+    is_current = set(rules.described()) <= set(run.manifest.scrubbed)
+    if is_current or run.manifest.content == "redacted":
+        return run
+    twin = copy.copy(run)
+    twin.manifest = replace(run.manifest)
+    return scrubbed(twin, rules)
 
 
 class Scrubber(Rewriter):

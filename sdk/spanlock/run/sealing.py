@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from spanlock.errors import SpanlockError
 from spanlock.run.canonical import Json, digest_of
 from spanlock.run.content import Content
-from spanlock.run.manifest import PRIVACY_ORDER, ContentLevel
+from spanlock.run.manifest import ContentLevel, most_private
 from spanlock.run.masks import Mask, filtered
 from spanlock.run.memo import ByDigest
 from spanlock.run.places import Place
@@ -92,7 +92,7 @@ class Sealer(Rewriter):
 
     def seal(self, run: Run) -> Run:
         held = run.manifest.content
-        if PRIVACY_ORDER.index(held) > PRIVACY_ORDER.index(self.level):
+        if most_private(held, self.level) != self.level:
             raise SpanlockError(
                 f"{run.origin or 'The run'} is {held} and keeps some content as fingerprints "
                 "only, so it "
