@@ -17,6 +17,7 @@ from spanlock.run.manifest import ContentLevel, StagingCheck
 from spanlock.run.masks import Mask, parse_masks
 from spanlock.run.message import MEDIA, TEXT
 from spanlock.run.places import part_place
+from spanlock.run.redacted import needed_key
 from spanlock.run.rewriting import IN_PROMPT
 from spanlock.run.run import Run
 from spanlock.run.sealing import Key, Sealer
@@ -51,7 +52,7 @@ class Baselines:
         for name, run in self._runs.items():
             self._by_case[run.manifest.case or name.rpartition("/")[2]].append(name)
             if run.manifest.content == "redacted":
-                lens = (run.needed_key(), tuple(run.manifest.masks))
+                lens = (needed_key(run), tuple(run.manifest.masks))
             else:
                 lens = (_ANY_KEY, tuple(parse_masks([options.masks, run.manifest.masks])))
             if digest := _input_of(run, lens):

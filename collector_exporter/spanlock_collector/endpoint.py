@@ -9,7 +9,7 @@ from typing import Any
 
 from spanlock.assemble.intake import carries_content
 from spanlock.otlp import ids
-from spanlock.otlp.receiver import Endpoint, Reason, RefusalError, Signal
+from spanlock.otlp.endpoint import Endpoint, Reason, RefusalError, Signal
 from spanlock.run.span import Log, Span
 from spanlock_collector.logs import Muffled
 from spanlock_collector.metrics import Metrics

@@ -5,7 +5,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
 from spanlock.comparison.outcome import Verdict
-from spanlock.otlp.receiver import Reason
+from spanlock.otlp.endpoint import Reason
 from spanlock_collector.spool.spool import Spool
 
 

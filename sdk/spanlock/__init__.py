@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from spanlock.comparison.result import Comparison
     from spanlock.formats.load import load, load_all
     from spanlock.grade.gates import Gates
-    from spanlock.grade.graders import Grader, expect
+    from spanlock.grade.graders import Checks, Grader
     from spanlock.grade.judge import Judge
     from spanlock.grade.regrade import Regrade, regrade
     from spanlock.grade.suite import Suite
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BundleExporter",
+    "Checks",
     "Comparison",
     "ControlledReplay",
     "FingerprintProcessor",
@@ -52,7 +53,6 @@ __all__ = [
     "__version__",
     "check_scope",
     "compare",
-    "expect",
     "load",
     "load_all",
     "record",
@@ -65,6 +65,7 @@ __all__ = [
 
 _HOMES = {
     "BundleExporter": "capture.exporter",
+    "Checks": "grade.graders",
     "Comparison": "comparison.result",
     "ControlledReplay": "pin.result",
     "FingerprintProcessor": "capture.processor",
@@ -80,7 +81,6 @@ _HOMES = {
     "Suite": "grade.suite",
     "check_scope": "scope.check",
     "compare": "comparison.compare",
-    "expect": "grade.graders",
     "load": "formats.load",
     "load_all": "formats.load",
     "record": "capture.recording",

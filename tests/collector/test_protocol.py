@@ -11,7 +11,7 @@ import trustme
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from support.collector import JSON, PROTOBUF, agent_trace, as_protobuf, request_of
+from support.collector import JSON, PROTOBUF, agent_trace, as_protobuf, empty_spans, request_of
 from support.spans import Trace, outline
 
 
@@ -122,7 +122,9 @@ def test_bad_requests_are_refused_and_harm_nothing(collector):
             code_of(lambda c=compression: service.grpc(too_much, compression=c))
             == "RESOURCE_EXHAUSTED"
         )
-    assert service.metric('refused_requests_total{reason="oversized"}') == 2
+    assert post(empty_spans(1_100_000)).status == 413
+    assert code_of(lambda: service.grpc(empty_spans(1_100_000))) == "RESOURCE_EXHAUSTED"
+    assert service.metric('refused_requests_total{reason="oversized"}') == 4
 
     for path in ("/v1/traces", "/v1/logs", "/v1/metrics"):
         assert post(b"", path=path).status == post(b"{}", JSON, path).status == 200

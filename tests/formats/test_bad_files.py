@@ -6,7 +6,7 @@ import random
 import pytest
 
 from spanlock import SpanlockError, compare, load, load_all, save
-from spanlock.formats import limits
+from spanlock.otlp import limits
 from support.spans import Trace, recorded, recorded_text, write_traces
 
 

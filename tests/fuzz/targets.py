@@ -17,7 +17,8 @@ from spanlock.bundle.save import bundle_bytes
 from spanlock.bundle.schema import CHECKSUM_KEY
 from spanlock.cli.listing import run_lines
 from spanlock.comparison.options import Options
-from spanlock.otlp.receiver import Receiver, RefusalError
+from spanlock.otlp.endpoint import Endpoint as OtlpEndpoint
+from spanlock.otlp.endpoint import RefusalError
 from spanlock.pin.endpoint import Endpoint
 from spanlock.pin.journal import Journal
 from spanlock.pin.plan import Plan
@@ -114,13 +115,13 @@ def otlp_request(data, folder):
         else edited_bytes(as_protobuf(request), choices)
     )
 
-    def spool(items):
-        assert sum(len(list(items_of(parcel.encoded()))) for parcel in parcels_of(items)) == len(
-            items
-        )
+    class Spooling(OtlpEndpoint):
+        def take(self, items, rejected):
+            kept = [item for parcel in parcels_of(items) for item in items_of(parcel.encoded())]
+            assert len(kept) == len(items)
 
     try:
-        Receiver(spool, lambda reason: None).receive(signal, body, is_json=is_json)
+        Spooling().receive(signal, body, is_json=is_json)
     except RefusalError as refusal:
         raise spanlock.SpanlockError(refusal.reason) from refusal
 

@@ -14,6 +14,7 @@ import pytest
 from spanlock.bundle import checksum
 from spanlock.bundle.save import bundle_bytes
 from spanlock.bundle.schema import CHECKSUM_KEY, FORMAT_KEY
+from support.collector import empty_spans
 from support.spans import Trace, chat
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
@@ -52,6 +53,21 @@ def swelling_bundle(rows, data):
     return checksum.signed(sink.getvalue().to_pybytes())
 
 
+def bundle_of_megabytes(megabytes):
+    table = pq.ParquetFile(pa.BufferReader(bundle_bytes(chat(), "full"))).read()
+    table = table.set_column(
+        table.schema.get_field_index("data"), table.field("data"), [["x" * (64 << 20)]]
+    )
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(
+        sink, table.schema, store_schema=False, compression="zstd", use_dictionary=False
+    ) as writer:
+        for _ in range(megabytes // 64):
+            writer.write_table(table)
+        writer.add_key_value_metadata({FORMAT_KEY: b"1", CHECKSUM_KEY: checksum.BLANK})
+    return checksum.signed(sink.getvalue().to_pybytes())
+
+
 def one_prompt(text):
     (trace := Trace()).model(text, "Done.")
     return json.dumps(trace.request()).encode()
@@ -77,6 +93,9 @@ LOOK_ALIKES = (
 CASES = {
     "a long line": (lambda: swelling(b'{"resourceSpans":"', b"a", 320), "more than 256 MiB"),
     "many values": (lambda: swelling(b'{"resourceSpans":[', b"{},", 240) + swelling(b"{}]}\n", b" ", 0), "20,000,000 values"),
+    "many empty spans": (lambda: empty_spans(30_000_000), "1,000,000 spans"),
+    "many empty spans in JSON": (lambda: b'{"resourceSpans":[{"scopeSpans":[{"spans":[%s{}]}]}]}' % (b"{}," * 5_000_000), "1,000,000 spans"),
+    "a bundle of too much": (lambda: bundle_of_megabytes(2112), "more than 2 GiB"),
     "many empty records": (lambda: swelling(b"{}\n", b"{}\n", 240), "records in a row"),
     "blank lines": (lambda: swelling(b"\n", b"\n", 1200), "more than 1 GiB"),
     "deep nesting": (lambda: b"[" * 5_000_000, "nested more than 100"),

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spanlock
-from spanlock import SpanlockError, expect, load, regrade, save
+from spanlock import Checks, SpanlockError, load, regrade, save
 from spanlock.run.manifest import ANY_STEP, Gap
 from support.spans import Trace, chat, recorded
 
@@ -18,7 +18,7 @@ def cards():
 
 
 def mark(run, **checks):
-    return regrade(run, [expect(**checks)]).grades[-1].result
+    return regrade(run, [Checks(**checks)]).grades[-1].result
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_at_most_zero_calls_is_enforced_in_a_later_replay(tmp_path):
     ids=str,
 )
 def test_a_check_that_is_malformed_or_cannot_fail_is_refused(checks):
-    with pytest.raises(SpanlockError, match=r"^expect\(\)"):
+    with pytest.raises(SpanlockError, match="check"):
         chat().expect(**checks)
 
 
@@ -190,7 +190,7 @@ def test_a_redacted_bundle_and_its_grades_hold_no_assertions_value(
     run = chat([[("order", {"name": "Marlowe"}, "ok")]], answer="Hello Marlowe")
     run.expect(called="order", args={"name": "Marlowe"}, answer_contains="Quimby", max_steps=3)
     save(run, path := tmp_path / "a.parquet", "redacted")
-    result = regrade(load(path), [expect(answer_equals="Quimby")])
+    result = regrade(load(path), [Checks(answer_equals="Quimby")])
     shown = f"{all_text(path)}{result.report}{result.to_dict()}"
     assert "Marlowe" not in shown and "Quimby" not in shown
     marks = (

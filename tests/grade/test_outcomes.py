@@ -6,11 +6,11 @@ import math
 import pytest
 
 from spanlock import (
+    Checks,
     Gates,
     ReplayError,
     SpanlockError,
     compare,
-    expect,
     load,
     record,
     regrade,
@@ -151,7 +151,7 @@ def test_no_missing_or_negative_figure_lowers_a_cost(operation, usage, cost):
 
 
 def mark(run, **checks):
-    return regrade(run, [expect(**checks)]).grades[-1].result
+    return regrade(run, [Checks(**checks)]).grades[-1].result
 
 
 def tools(*calls):

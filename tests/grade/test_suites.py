@@ -149,7 +149,7 @@ def test_a_command_gets_its_input_and_a_folders_cases_get_the_recorded_one(spanl
         step.set_output("Cloudy")
     spanlock.save(recording.run, "runs/north/oslo.parquet")
     write_suite(
-        "graders=[spanlock.expect(answer_equals='OSLO')]", "runs", [sys.executable, "agent.py"]
+        "graders=[spanlock.Checks(answer_equals='OSLO')]", "runs", [sys.executable, "agent.py"]
     )
     (case,) = spanlock_here("reexecute", "--suite", "suite.py", "--json", status=1).cases
     assert (case.name, case.status, case.grades[0].result) == ("north/oslo", "diverged", "passed")
@@ -315,7 +315,7 @@ def test_regrade_scrubs_and_redacts_as_the_suite_says_and_names_what_it_skips(
     spanlock.save(trace.run(), "runs/old.parquet")
     Path("runs/cut.json").write_text('[{"sp')
     write_suite(
-        "graders=[spanlock.expect(called='order', args={'card': 'x'})], options={'scrub': 'card'}",
+        "graders=[spanlock.Checks(called='order', args={'card': 'x'})], options={'scrub': 'card'}",
         cases=[],
     )
     shown = spanlock_here("regrade", "runs", "--suite", "suite.py", status=1)

@@ -21,7 +21,7 @@ KEY = "a sample's key"
 SUITE = """
 import spanlock
 
-suite = spanlock.Suite(name="samples", cases=".", graders=[spanlock.expect(max_steps={most}, name="short")])
+suite = spanlock.Suite(name="samples", cases=".", graders=[spanlock.Checks(max_steps={most}, name="short")])
 """
 
 

@@ -11,7 +11,7 @@ import spanlock
 from spanlock.capture.steps import step
 from spanlock.cli.main import app
 from spanlock.plugin import flags
-from spanlock.plugin.fixture import Replay
+from spanlock.plugin.fixture import BlocksOfTest
 from spanlock.settings import Settings
 from spanlock_collector.cli import app as collector_app
 
@@ -43,7 +43,7 @@ def _python():
         if name not in {"__version__", *MADE_BY_SPANLOCK}:
             yield from _parameters(name, getattr(spanlock, name))
     yield from _parameters("step().set_output", step("any").set_output)
-    yield from _parameters("fixture", Replay.__call__, skip=1)
+    yield from _parameters("fixture", BlocksOfTest.replay, skip=1)
 
 
 def _parameters(name, function, skip=0):

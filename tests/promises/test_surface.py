@@ -10,6 +10,7 @@ import spanlock
 from promises.surface import ROOT, surface
 from spanlock.cli.main import app
 from spanlock_collector.cli import app as collector_app
+from support.spans import chat
 
 PROMISED = Path(__file__).with_name("surface.txt").read_text("utf-8").splitlines()
 
@@ -82,3 +83,12 @@ def test_the_manual_names_every_setting_variable_route_and_metric():
         if line.startswith(("setting", "variable", "route", "metric"))
     ]
     assert [name for name in names if name not in manual] == []
+
+
+def test_a_block_shows_only_what_the_manual_names_and_takes_no_misspelt_answer():
+    block = spanlock.replay(chat())
+    assert [name for name in dir(block) if name[0] != "_"] == sorted(ATTRIBUTES["block"].split())
+    with pytest.raises(AttributeError):
+        block.anwser = 25
+    with pytest.raises(AttributeError):
+        spanlock.record().answer = 25

@@ -74,6 +74,15 @@ def as_protobuf(request):
     return json_format.Parse(text, message(), ignore_unknown_fields=True).SerializeToString()
 
 
+def empty_spans(count):
+    """A request that is small on the wire, and would be huge once parsed."""
+    body = b"\x12\x00" * count
+    for tag in (b"\x12", b"\x0a"):
+        size = bytes(len(body) >> shift & 0x7F | 0x80 for shift in (0, 7, 14))
+        body = tag + size + bytes([len(body) >> 21]) + body
+    return body
+
+
 class Collector:
     def __init__(self, folder, *flags, idle=0.2, out=None, ports=(0, 0), **popen):
         self.folder, self.flags, self.popen = folder, flags, popen

@@ -12,7 +12,7 @@ from spanlock.assemble.tree import Node, locate, plant
 from spanlock.dialects.call import Call
 from spanlock.run.content import HIDDEN, Content, content_of, visible
 from spanlock.run.manifest import Source
-from spanlock.run.run import Run
+from spanlock.run.run import Run, content_hash_of
 from spanlock.run.step import Evidence, Exchange, Step
 
 
@@ -40,7 +40,7 @@ def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = Non
         None if answerer is None else indexes[answerer],
         _answer_from_tool(nodes, answerer),
     )
-    run.manifest.content_hash = run.content_hash()
+    run.manifest.content_hash = content_hash_of(run)
     return run
 
 

@@ -10,6 +10,7 @@ from spanlock.errors import MissingBlockError
 from spanlock.run.canonical import Json
 from spanlock.run.content import Content, content_of
 from spanlock.run.places import Place
+from spanlock.run.redacted import needed_key
 from spanlock.run.rewriting import Rewriter
 from spanlock.run.run import Run
 from spanlock.run.step import Step
@@ -36,7 +37,7 @@ class _Opener(Rewriter):
 
 def opened(run: Run, location: str | None) -> Run:
     """Raises MissingBlockError at the first block that is missing or damaged."""
-    key = run.needed_key()
+    key = needed_key(run)
     if not run.manifest.has_blocks:
         raise MissingBlockError(
             f"{run.origin} is redacted, and was recorded with no block store to hold its content. "

@@ -14,8 +14,8 @@ from spanlock.assemble.build import build_run
 from spanlock.assemble.intake import Intake
 from spanlock.bundle.privacy import load_privacy
 from spanlock.errors import SpanlockError
+from spanlock.otlp.endpoint import Endpoint, Reason, Signal
 from spanlock.otlp.loopback import HOST, LoopbackListener
-from spanlock.otlp.receiver import Receiver
 from spanlock.run.manifest import ANY_STEP, Gap
 from spanlock.run.run import Run
 from spanlock.run.scrubbing import scrubbed
@@ -57,27 +57,39 @@ class ChildRun:
     """Of all spans, steps or not."""
 
 
+class _IntakeEndpoint(Endpoint):
+    """Whatever was sent but refused becomes a gap."""
+
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+        self._lock = threading.Lock()
+
+    def take(self, items: Sequence[Span | Log], rejected: Sequence[Span]) -> None:
+        with self._lock:
+            for item in items:
+                self._intake.add(item)
+        if rejected:
+            self._note_loss("a span had an invalid id")
+
+    def note_refusal(self, signal: Signal, reason: Reason) -> None:
+        if signal != "metrics":
+            self._note_loss(f"a request with {signal} was {reason}")
+
+    def _note_loss(self, reason: str) -> None:
+        self._intake.gaps.append(Gap(ANY_STEP, reason, "See the exporter's own log for the cause."))
+
+
 def run_child(
     command: Sequence[str], variables: Mapping[str, str] = {}, *, output: IO[str] | None = None
 ) -> ChildRun:
     """Run a command to its end. All the spans that it sends are one run."""
     rules = load_privacy().rules
-    intake, lock = Intake(), threading.Lock()
-
-    def take(items: Sequence[Span | Log]) -> None:
-        with lock:
-            for item in items:
-                intake.add(item)
-
-    def note_loss(reason: str) -> None:
-        if "metrics" not in reason:
-            intake.gaps.append(Gap(ANY_STEP, reason, "See the exporter's own log for the cause."))
-
-    listener = LoopbackListener(Receiver(take, note_loss))
+    intake = Intake()
+    listener = LoopbackListener(_IntakeEndpoint(intake))
     try:
         status = subprocess.call(
             [_program(command[0]), *command[1:]],
-            env=_environment(listener.endpoint) | dict(variables),
+            env=_environment(listener.url) | dict(variables),
             stdout=output,
         )
     except OSError as error:

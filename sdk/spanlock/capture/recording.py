@@ -23,6 +23,7 @@ _PASS_CONTEXT = (
 class Recording:
     """The spans of one `with` block, in sync or async code."""
 
+    __slots__ = ("_gaps", "_had_leftovers", "_rules", "_run", "_scope", "block")
     _scope: LiveScope
 
     def __init__(self, rules: ScrubRules) -> None:

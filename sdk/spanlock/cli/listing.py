@@ -12,7 +12,7 @@ from spanlock.run.canonical import Json
 from spanlock.run.content import Content, visible
 from spanlock.run.display import call_text, content_text, counted, step_text
 from spanlock.run.message import Message, Part, Prompt
-from spanlock.run.run import Run
+from spanlock.run.run import Run, answer_content
 from spanlock.run.step import Exchange, Step
 
 
@@ -57,7 +57,7 @@ def run_lines(run: Run) -> Iterator[str]:
         )
         body = _exchange_lines(step, step.exchange, history) if step.exchange else _call_lines(step)
         yield from ("    " * depth + f"  {line}" for line in body)
-    if answer := run.answer_content():
+    if answer := answer_content(run):
         yield ""
         yield from _field("answer", answer)
 

@@ -14,7 +14,7 @@ from spanlock.run.checks import assertions_to_carry, check_assertions
 from spanlock.run.grades import shortfalls
 from spanlock.run.manifest import ContentLevel
 from spanlock.run.masks import Mask, parse_masks
-from spanlock.run.run import Run
+from spanlock.run.run import Run, keep_assertion
 
 
 class Predecessor:
@@ -38,7 +38,7 @@ class Predecessor:
         if not self._assertions:
             return
         for assertion in self._assertions:
-            run.keep(assertion)
+            keep_assertion(run, assertion)
         grades = check_assertions(
             None, run, redacted=level == "redacted", structure_only=structure_only
         )

@@ -7,7 +7,7 @@ from spanlock.comparison.lens import Lens
 from spanlock.run.content import Content
 from spanlock.run.places import ANSWER, Place
 from spanlock.run.rewriting import IN_ANSWER
-from spanlock.run.run import Run, answer_of
+from spanlock.run.run import Run, answer_content, answer_of
 from spanlock.run.step import Step
 
 
@@ -33,7 +33,7 @@ def answer_divergence(lens: Lens, partners: Mapping[int, Step]) -> Divergence | 
             (Divergence(index, "answer", change, "model") for index, change in changes if change),
             None,
         )
-    change = _change(lens, place, expected.answer_content(), actual.answer_content())
+    change = _change(lens, place, answer_content(expected), answer_content(actual))
     if change is None:
         return None
     last = max(len(expected.steps) - 1, 0)

@@ -6,7 +6,7 @@ from spanlock.comparison.siblings import Tree
 from spanlock.comparison.steps import StepComparer
 from spanlock.run.canonical import combine
 from spanlock.run.places import ANSWER
-from spanlock.run.run import Run
+from spanlock.run.run import Run, answer_content
 
 
 def decisions_digest(run: Run, options: Options) -> str:
@@ -14,6 +14,4 @@ def decisions_digest(run: Run, options: Options) -> str:
     lens = Lens(run, run, options)
     run = lens.expected
     tree = Tree(run, StepComparer(lens, strict=False), strict=False)
-    return combine(
-        *map(tree.signature, tree.units[None]), lens.digest(run.answer_content(), ANSWER)
-    )
+    return combine(*map(tree.signature, tree.units[None]), lens.digest(answer_content(run), ANSWER))

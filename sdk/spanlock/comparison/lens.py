@@ -4,13 +4,14 @@ from spanlock.comparison.difference import Change
 from spanlock.comparison.options import Options
 from spanlock.comparison.tokens import Excerpt
 from spanlock.comparison.values import MISSING, first_leaves, locate
-from spanlock.errors import MissingBlockError, SpanlockError
+from spanlock.errors import SpanlockError
 from spanlock.run.canonical import RULES_VERSION, Json, digest_of
 from spanlock.run.content import Content
 from spanlock.run.display import content_text, printable
 from spanlock.run.manifest import ANY_STEP, Gap
 from spanlock.run.masks import filtered, parse_masks
 from spanlock.run.places import Place, selects
+from spanlock.run.redacted import needed_key, readable_if_possible
 from spanlock.run.run import Run
 from spanlock.run.sealing import Key, Sealer
 
@@ -159,16 +160,6 @@ class Lens:
         )
 
 
-def readable_if_possible(run: Run) -> Run:
-    """Without its blocks, a redacted run still names the step."""
-    if run.open_blocks is None or run.key is None:
-        return run
-    try:
-        return run.open_blocks()
-    except MissingBlockError:
-        return run
-
-
 def _common_key(expected: Run, actual: Run) -> Key | None:
     redacted = [run for run in (expected, actual) if run.manifest.content == "redacted"]
     if len({run.manifest.key_id for run in redacted}) > 1:
@@ -176,7 +167,7 @@ def _common_key(expected: Run, actual: Run) -> Key | None:
             f"{expected.origin} and {actual.origin} are redacted with different keys, so their "
             "fingerprints cannot be compared. Record both with the same SPANLOCK_KEY."
         )
-    return redacted[0].needed_key() if redacted else None
+    return needed_key(redacted[0]) if redacted else None
 
 
 def tracers_of(run: Run) -> set[str]:

@@ -18,6 +18,7 @@ class Comparison:
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
+        """Not public."""
 
     @property
     def verdict(self) -> Verdict:

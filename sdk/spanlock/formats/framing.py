@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from spanlock.formats import limits
 from spanlock.formats.streams import ZSTD_MAGIC, CutShortError, as_file, decompressed, peek, whole
+from spanlock.otlp import limits
 from spanlock.run.canonical import Json, NotJsonError, parse_json
 
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
@@ -133,10 +133,11 @@ def _line(number: int, line: bytes, name: str) -> Record:
 
 
 def _parsed(data: bytes, where: str, name: str) -> Record:
-    if limits.has_too_many_values(data):
-        raise limits.record_too_large(name)
     try:
+        limits.check_json(data)
         return Record(where, parse_json(data))
+    except limits.TooManyError:
+        raise limits.record_too_large(name) from None
     except NotJsonError:
         raise limits.too_deep(f"{name}, {where},") from None
     except ValueError:

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 
 from spanlock.errors import SpanlockError
-from spanlock.formats.limits import too_deep
+from spanlock.otlp.limits import too_deep
 from spanlock.run.span import Log, Span
 
 

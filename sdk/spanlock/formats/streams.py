@@ -8,7 +8,7 @@ from itertools import chain
 from typing import IO
 
 from spanlock.errors import SpanlockError
-from spanlock.formats import limits
+from spanlock.otlp import limits
 
 GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

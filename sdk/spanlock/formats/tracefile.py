@@ -6,10 +6,16 @@ from dataclasses import dataclass
 
 from spanlock.errors import SpanlockError
 from spanlock.formats.framing import Record, records
-from spanlock.formats.limits import MAX_EMPTY_RECORDS, too_deep
 from spanlock.formats.table import KNOWN, UnknownFormatError, read_json
 from spanlock.otlp import ids
 from spanlock.otlp.from_json import MALFORMED
+from spanlock.otlp.limits import (
+    MAX_EMPTY_RECORDS,
+    TooManyError,
+    limited,
+    record_too_large,
+    too_deep,
+)
 from spanlock.run.manifest import ANY_STEP, Gap
 from spanlock.run.span import Log, Span
 
@@ -86,7 +92,7 @@ def _items(record: Record, name: str) -> tuple[list[Span | Log], str]:
     items: list[Span | Log] = []
     try:
         if record.protobuf is None:
-            for item in read_json(record.json):
+            for item in limited(read_json(record.json)):
                 items.append(item)  # One at a time, to keep what came before a fault.
         else:
             from spanlock.otlp.from_protobuf import read_either
@@ -94,6 +100,8 @@ def _items(record: Record, name: str) -> tuple[list[Span | Log], str]:
             items += read_either(record.protobuf)
     except UnknownFormatError:
         return items, "is in no known format"
+    except TooManyError:
+        raise record_too_large(name) from None
     except RecursionError:
         raise too_deep(f"{name}, {record.where},") from None
     except MALFORMED:

@@ -10,7 +10,7 @@ from spanlock.bundle.files import read_file
 from spanlock.bundle.names import bundle_path
 from spanlock.environment import shown
 from spanlock.errors import SpanlockError
-from spanlock.grade.graders import BaseGrader, as_graders, expect
+from spanlock.grade.graders import BaseGrader, Checks, as_graders
 from spanlock.run.canonical import parse_json
 from spanlock.run.run import Run
 
@@ -82,6 +82,6 @@ def _case(entry: object, bundles: Path) -> SuiteCase:
     checks = checks if isinstance(checks, list | tuple) else [checks]
     if not all(isinstance(group, Mapping) for group in checks):
         raise SpanlockError('expect takes an object, or a list of them: {"called": "order_card"}.')
-    graders = [*(expect(**group) for group in checks), *as_graders(entry.get("graders", ()))]
+    graders = [*(Checks(**group) for group in checks), *as_graders(entry.get("graders", ()))]
     name = str(entry["name"]) if type(entry["name"]) is int else entry["name"]
     return SuiteCase(name, bundle_path(bundles, name), [entry["input"]], graders)

@@ -1,10 +1,10 @@
-"""Graders: any function of a run, and the checks of `expect`."""
+"""Graders: any function of a run, and the checks that assertions make."""
 
 import asyncio
 import contextlib
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
 from spanlock.errors import SpanlockError
@@ -12,7 +12,7 @@ from spanlock.grade.view import Reading, RunView
 from spanlock.run.canonical import digest_of
 from spanlock.run.checks import check
 from spanlock.run.display import shortened
-from spanlock.run.expectation import Checks, parse_checks
+from spanlock.run.expectation import CheckOptions, parse_checks
 from spanlock.run.grades import Finding, score_of, worst
 from spanlock.run.objects import to_json
 from spanlock.run.run import Run
@@ -68,7 +68,7 @@ class Grader(BaseGrader):
         if not callable(function):
             raise SpanlockError(
                 f"A {type(function).__name__} is not a grader. Give a function of a run, "
-                "spanlock.expect(...) or spanlock.Judge(...)."
+                "spanlock.Checks(...) or spanlock.Judge(...)."
             )
         if not is_number(threshold) or not 0 < threshold <= 1:
             raise SpanlockError(f"threshold={threshold!r} is no score. Give one above 0, up to 1.")
@@ -90,13 +90,21 @@ class Grader(BaseGrader):
         return Finding("failed", low), float(score)
 
 
-class _Checks(BaseGrader):
+class Checks(BaseGrader):
+    """A grader that makes the checks of `run.expect`, and passes if all of them hold."""
+
     kind = "check"
 
     def __init__(
-        self, checks: Mapping[str, Any], name: str | None, version: str | int, weight: float
+        self,
+        *,
+        name: str | None = None,
+        version: str | int = 1,
+        weight: float = 1,
+        **checks: "Unpack[CheckOptions]",
     ) -> None:
-        self._expectations, self._is_named = parse_checks(checks), bool(name)
+        self._expectations = parse_checks(checks)
+        self._is_named = bool(name)
         super().__init__(name or self._described(redacted=False), version, weight)
 
     def label(self, *, redacted: bool) -> str:
@@ -114,17 +122,6 @@ class _Checks(BaseGrader):
     def _described(self, *, redacted: bool) -> str:
         parts = (expectation.described(redacted=redacted) for expectation in self._expectations)
         return shortened("; ".join(parts), 200)
-
-
-def expect(
-    *,
-    name: str | None = None,
-    version: str | int = 1,
-    weight: float = 1,
-    **checks: "Unpack[Checks]",
-) -> BaseGrader:
-    """A grader that makes the checks of `run.expect`, and passes if all of them do."""
-    return _Checks(checks, name, version, weight)
 
 
 def as_graders(graders: Any) -> list[BaseGrader]:

@@ -12,11 +12,12 @@ from spanlock.grade.graders import BaseGrader, as_graders
 from spanlock.grade.grading import Scores, grade_run
 from spanlock.grade.results import CANNOT_SHOW, REGRADE, CaseResult
 from spanlock.grade.usage import spending_of
-from spanlock.run.checks import check_assertions, opened
+from spanlock.run.checks import check_assertions
 from spanlock.run.display import counted, printable
 from spanlock.run.grades import Grade
 from spanlock.run.manifest import ContentLevel
-from spanlock.run.run import Run
+from spanlock.run.redacted import readable_if_possible
+from spanlock.run.run import Run, content_hash_of
 from spanlock.run.scrubbing import Scrubber, ScrubRules, scrubbed_afresh
 
 
@@ -78,7 +79,7 @@ def regrade(run: Run, graders: Iterable[BaseGrader | Callable[[Run], object]] = 
     """Grade a recorded run by its stored assertions and by `graders`. No agent is loaded.
 
     Args:
-        graders: Functions of a run, or what `Grader`, `expect` and `Judge` give.
+        graders: Functions of a run, or a `Grader`, `Checks` or `Judge` each.
     """
     if not isinstance(run, Run):
         raise SpanlockError(f"A {type(run).__name__} is not a run. Pass spanlock.load(path).")
@@ -91,7 +92,7 @@ def regrade(run: Run, graders: Iterable[BaseGrader | Callable[[Run], object]] = 
     case = CaseResult(name=run.manifest.case or run.manifest.run_id, operation=REGRADE)
     case.describe_bundle(run, run.origin)
     assert case.fixture is not None
-    case.fixture.content_hash = run.content_hash()  # Its answer may have been set since.
+    case.fixture.content_hash = content_hash_of(run)  # Its answer may have been set since.
     case.spending = spending_of(run, {}, recorded=True)
     case.conclude(all_grades(None, run, listed, run.manifest.content))
     return Regrade(case)
@@ -108,7 +109,7 @@ def all_grades(
     rules: ScrubRules | None = None,
 ) -> list[Grade]:
     """By the stored assertions of both runs, and then by the graders."""
-    readable = opened(run)
+    readable = readable_if_possible(run)
     if readable.origin is not None:
         rules = rules or load_privacy().rules
         readable = scrubbed_afresh(readable, rules)

@@ -31,7 +31,8 @@ from spanlock.pin.plan import Plan
 from spanlock.run.checks import assertions_to_carry
 from spanlock.run.grades import Grade, shortfalls
 from spanlock.run.manifest import ContentLevel, most_private
-from spanlock.run.run import Run, scrub_text
+from spanlock.run.redacted import readable_run, require_key
+from spanlock.run.run import Run, content_hash_of, scrub_text
 from spanlock.run.scrubbing import Scrubber
 
 
@@ -102,7 +103,7 @@ class Runner:
             return result
         (run,) = from_bytes(made.run, case.name)
         run.origin, run.scrub = None, Scrubber(self.privacy.rules).clean
-        run.manifest.content_hash, run.manifest.expectations = run.content_hash(), carried
+        run.manifest.content_hash, run.manifest.expectations = content_hash_of(run), carried
         if self.operation != REPLAY:
             result.spending = spending_of(run, suite.prices, recorded=False)
         grades = self._grades(case, None if records else expected, run, level)
@@ -151,8 +152,8 @@ class Runner:
     def _level(self, expected: Run | None) -> ContentLevel:
         """Unless a level is asked for, a bundle keeps the one that it has."""
         held = expected.manifest.content if expected else "standard"
-        if expected is not None and held == "redacted":
-            expected.needed_key()
+        if expected is not None:
+            require_key(expected)
         if self.operation != RECORD:
             return self.privacy.level(held if expected else self.content)
         return needed_level(self.plan, self.privacy.level(self.content, held))
@@ -160,7 +161,7 @@ class Runner:
     def _job(self, case: SuiteCase, expected: Run | None, *, compares: bool) -> Job:
         inputs, plan = case.inputs, self.plan
         if inputs is None and expected is not None:
-            inputs = recorded_inputs(expected.open_blocks() if expected.open_blocks else expected)
+            inputs = recorded_inputs(readable_run(expected))
         if not inputs:
             raise SpanlockError(
                 f"{shown(case.bundle)} holds no user message to give the target. List the case "

@@ -8,7 +8,7 @@ from typing import Any
 
 from spanlock.otlp import ids
 from spanlock.run.canonical import Json
-from spanlock.run.span import Attributes, Event, Log, Span
+from spanlock.run.span import MAX_TIME, Attributes, Event, Log, Span
 
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 REQUEST_KEYS = frozenset(
@@ -16,7 +16,6 @@ REQUEST_KEYS = frozenset(
     | {"resourceMetrics", "resource_metrics"}
 )
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR", "ERROR", "Error")
-_MAX_TIME = 2**63 - 1
 
 
 def read_request(request: dict[str, Any]) -> Iterator[Span | Log]:
@@ -75,7 +74,7 @@ def attributes_of(pairs: list[dict[str, Any]] | None) -> dict[str, Json]:
 
 def nanoseconds(raw: Json) -> int:
     number = int(raw or 0)
-    if not 0 <= number <= _MAX_TIME:
+    if not 0 <= number <= MAX_TIME:
         raise ValueError("a time is out of range")
     return number
 

@@ -1,4 +1,4 @@
-"""OTLP in protobuf. Bytes that do not parse raise ValueError."""
+"""OTLP in protobuf. Bytes that do not parse raise ValueError, and too many spans TooManyError."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,12 +8,12 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from spanlock.otlp import ids
+from spanlock.otlp.census import check_protobuf
 from spanlock.otlp.mending import with_valid_text
 from spanlock.run.canonical import Json
-from spanlock.run.span import Event, Log, Span
+from spanlock.run.span import MAX_TIME, Event, Log, Span
 
 _STATUS_ERROR = 2
-_MAX_TIME = 2**63 - 1
 
 
 def read_traces(data: bytes) -> list[Span]:
@@ -28,8 +28,8 @@ def read_traces(data: bytes) -> list[Span]:
                     _hex(raw.span_id),
                     _hex(raw.parent_span_id),
                     raw.name,
-                    min(raw.start_time_unix_nano, _MAX_TIME),
-                    min(raw.end_time_unix_nano, _MAX_TIME),
+                    min(raw.start_time_unix_nano, MAX_TIME),
+                    min(raw.end_time_unix_nano, MAX_TIME),
                     _attributes(raw.attributes),
                     [_event(event) for event in raw.events] if raw.events else (),
                     raw.status.message if raw.status.code == _STATUS_ERROR else None,
@@ -53,7 +53,7 @@ def read_logs(data: bytes) -> list[Log]:
                 raw.event_name or str(attributes.get("event.name", "")),
                 attributes,
                 _value(raw.body),
-                min(raw.time_unix_nano or raw.observed_time_unix_nano, _MAX_TIME),
+                min(raw.time_unix_nano or raw.observed_time_unix_nano, MAX_TIME),
                 raw.dropped_attributes_count,
             )
             logs.append(Log(_hex(raw.trace_id), _hex(raw.span_id), event))
@@ -72,6 +72,7 @@ def read_either(data: bytes) -> list[Span] | list[Log]:
 
 
 def _parsed(message: Any, data: bytes) -> Any:
+    check_protobuf(data)
     try:
         try:
             return message.FromString(data)
@@ -90,7 +91,7 @@ def _event(raw: Any) -> Event:
         raw.name,
         _attributes(raw.attributes),
         None,
-        min(raw.time_unix_nano, _MAX_TIME),
+        min(raw.time_unix_nano, MAX_TIME),
         raw.dropped_attributes_count,
     )
 

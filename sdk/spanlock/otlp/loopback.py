@@ -9,21 +9,21 @@ import socket
 import socketserver
 import threading
 
+from spanlock.otlp.endpoint import Endpoint
 from spanlock.otlp.over_grpc import GrpcListener
 from spanlock.otlp.over_http import HttpListener
-from spanlock.otlp.receiver import Receiver
 
 HOST = "127.0.0.1"
 _HTTP2_OPENING = b"PRI"
 
 
 class LoopbackListener:
-    def __init__(self, receiver: Receiver) -> None:
-        self._http = HttpListener(receiver, HOST, 0)
-        self._grpc = GrpcListener(receiver, HOST, 0)
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._http = HttpListener(endpoint, HOST, 0)
+        self._grpc = GrpcListener(endpoint, HOST, 0)
         self._front = socketserver.ThreadingTCPServer((HOST, 0), self._relay)  # type: ignore[arg-type]
         self._front.daemon_threads = True
-        self.endpoint = f"http://{HOST}:{self._front.server_address[1]}"
+        self.url = f"http://{HOST}:{self._front.server_address[1]}"
         threading.Thread(target=self._front.serve_forever, args=(0.02,), daemon=True).start()
 
     def stop(self) -> None:

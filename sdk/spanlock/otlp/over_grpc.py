@@ -8,7 +8,7 @@ import grpc
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
-from spanlock.otlp.receiver import (
+from spanlock.otlp.endpoint import (
     MAX_REQUEST_BYTES,
     RETRY_SECONDS,
     Endpoint,
@@ -25,6 +25,7 @@ _SERVICES: dict[Signal, str] = {
 }
 _CODES: dict[Reason, Any] = {
     "unauthenticated": grpc.StatusCode.UNAUTHENTICATED,
+    "oversized": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "busy": grpc.StatusCode.UNAVAILABLE,
 }
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, get_args
 from google.protobuf import json_format
 from google.rpc.status_pb2 import Status
 
-from spanlock.otlp.receiver import (
+from spanlock.otlp.endpoint import (
     MAX_REQUEST_BYTES,
     RETRY_SECONDS,
     Endpoint,

@@ -4,6 +4,7 @@ from spanlock.errors import SpanlockError
 from spanlock.pin.plan import Override, Plan
 from spanlock.run import message as kinds
 from spanlock.run.manifest import ANY_STEP, ContentLevel
+from spanlock.run.redacted import readable_run
 from spanlock.run.run import Run
 
 _SERVABLE = frozenset({kinds.TEXT, kinds.REASONING, kinds.TOOL_CALL, kinds.OUTPUT_CALL})
@@ -16,7 +17,7 @@ def needed_level(plan: Plan, level: ContentLevel) -> ContentLevel:
 
 def fit_for(plan: Plan, run: Run, record_again: str) -> Run:
     """The run with its content readable. `record_again` is the command that makes a fit one."""
-    run = run.open_blocks() if run.open_blocks else run
+    run = readable_run(run)
     if fault := _lack(plan, run):
         raise SpanlockError(
             f"{run.origin or 'The run'} cannot be replayed: {fault} Then record it again: "

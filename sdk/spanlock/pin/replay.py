@@ -7,7 +7,7 @@ from spanlock.bundle.privacy import load_privacy
 from spanlock.comparison.options import Mode, Names, Unordered, parse_options
 from spanlock.errors import SpanlockError
 from spanlock.formats.load import read_one
-from spanlock.pin.block import ReplayBlock
+from spanlock.pin.block import BlockState, ReplayBlock
 from spanlock.pin.plan import FinishOrder, Override, parse_plan
 from spanlock.pin.result import ControlledReplay, ReplayError
 from spanlock.pin.session import Session
@@ -66,5 +66,5 @@ def replay(
             if isinstance(result, ControlledReplay) and not result:
                 raise ReplayError(result) from error
 
-    block = ReplayBlock(lambda: Session(expected, plan, options, privacy.rules, _RECORD_AGAIN), end)
-    return block
+    block = BlockState(lambda: Session(expected, plan, options, privacy.rules, _RECORD_AGAIN), end)
+    return ReplayBlock(block)

@@ -8,8 +8,8 @@ from typing import IO, Any
 from spanlock.bundle.privacy import load_privacy
 from spanlock.capture.child import ChildRun, run_child
 from spanlock.comparison.options import Options
+from spanlock.otlp.endpoint import MAX_REQUEST_BYTES
 from spanlock.otlp.loopback import HOST
-from spanlock.otlp.receiver import MAX_REQUEST_BYTES
 from spanlock.otlp.wsgi import WsgiServer
 from spanlock.pin.endpoint import Endpoint, Reply
 from spanlock.pin.fitness import fit_for

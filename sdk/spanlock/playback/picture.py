@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from spanlock.comparison.compare import compare_with
-from spanlock.comparison.lens import readable_if_possible
 from spanlock.comparison.options import Options
 from spanlock.comparison.walk import Walk
 from spanlock.playback.differences import differences
@@ -12,6 +11,7 @@ from spanlock.playback.library import Library, filled
 from spanlock.playback.recording import recording
 from spanlock.playback.rows import Row, rows_of
 from spanlock.run.canonical import Json
+from spanlock.run.redacted import readable_if_possible
 from spanlock.run.run import Run
 
 

@@ -8,7 +8,7 @@ from spanlock.run.canonical import Json
 from spanlock.run.content import visible
 from spanlock.run.display import as_json, shortened
 from spanlock.run.message import Prompt
-from spanlock.run.run import Run
+from spanlock.run.run import Run, answer_content
 from spanlock.run.secrets import without_credentials
 from spanlock.run.step import Exchange, Step, Usage
 
@@ -31,7 +31,7 @@ def recording(run: Run, library: Library) -> dict[str, Json]:
         facts=_facts(run),
         gaps=[filled(step=gap.step, reason=gap.reason, fix=gap.fix) for gap in manifest.gaps],
         steps=steps,
-        answer=library.value(run.answer_content()),
+        answer=library.value(answer_content(run)),
     )
 
 

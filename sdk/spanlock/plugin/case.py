@@ -14,7 +14,7 @@ from spanlock.formats.load import read_one
 from spanlock.grade.failed_runs import FailedRun
 from spanlock.grade.freshness import staleness
 from spanlock.grade.results import RECORD, REEXECUTION, REPLAY, CaseResult
-from spanlock.pin.block import ReplayBlock
+from spanlock.pin.block import BlockState
 from spanlock.pin.fitness import needed_level
 from spanlock.pin.plan import Plan
 from spanlock.pin.session import Session
@@ -27,6 +27,7 @@ from spanlock.plugin.terms import Terms
 from spanlock.plugin.trials import TRIALS, Trials
 from spanlock.run.checks import all_assertions
 from spanlock.run.manifest import ContentLevel
+from spanlock.run.redacted import require_key
 from spanlock.run.run import Run
 
 
@@ -47,7 +48,7 @@ class Case:
         self.entry = Entry(name=terms.name, bundle=str(terms.bundle), test=item.nodeid)
         replays = terms.plan.controls and not flag(item.config, "live")
         self.result = CaseResult(name=terms.name, operation=REPLAY if replays else REEXECUTION)
-        self.block = ReplayBlock(self._begin, self._end)
+        self.block = BlockState(self._begin, self._end)
 
     @property
     def level(self) -> ContentLevel:
@@ -109,8 +110,7 @@ class Case:
             if self.records:
                 return None
             raise
-        if run.manifest.content == "redacted":
-            run.needed_key()
+        require_key(run)
         return run
 
     def _session(self) -> Session:

@@ -24,7 +24,7 @@ from spanlock.run.masks import MaskSpec
 from spanlock.run.scrubbing import Transform
 
 
-class Replay:
+class BlocksOfTest:
     def __init__(self, item: pytest.Item, ledger: Ledger) -> None:
         self._item = item
         self._ledger = ledger
@@ -34,7 +34,7 @@ class Replay:
         self._was_skipped = False
         self._verdict: BaseException | None = None
 
-    def __call__(
+    def replay(
         self,
         name: str | None = None,
         *,
@@ -100,7 +100,7 @@ class Replay:
         case = Case(self._item, self._ledger, terms)
         case.entry.number = len(self._cases)
         self._cases.append(case)
-        return case.block
+        return ReplayBlock(case.block)
 
     def judge(self) -> None:
         __tracebackhide__ = True

@@ -12,10 +12,13 @@ from spanlock.plugin import flags
 from spanlock.plugin.ledger import Ledger
 
 if TYPE_CHECKING:
-    from spanlock.plugin.fixture import Replay
+    from collections.abc import Callable
+
+    from spanlock.pin.block import ReplayBlock
+    from spanlock.plugin.fixture import BlocksOfTest
 
 LEDGER = pytest.StashKey[Ledger]()
-_REPLAY = pytest.StashKey["Replay"]()
+_BLOCKS: "pytest.StashKey[BlocksOfTest]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -50,12 +53,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def replay(request: pytest.FixtureRequest) -> "Replay":
+def replay(request: pytest.FixtureRequest) -> "Callable[..., ReplayBlock]":
     """`with replay("name"):` compares what an agent does in the block with a recorded bundle."""
-    from spanlock.plugin.fixture import Replay
+    from spanlock.plugin.fixture import BlocksOfTest
 
-    fixture = request.node.stash[_REPLAY] = Replay(request.node, request.config.stash[LEDGER])
-    return fixture
+    blocks = request.node.stash[_BLOCKS] = BlocksOfTest(request.node, request.config.stash[LEDGER])
+    return blocks.replay
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -73,8 +76,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, Any]:
     """Comparing waits until here, so that the test's own assertions all run first."""
     __tracebackhide__ = True
     result = yield
-    if _REPLAY in item.stash:
-        item.stash[_REPLAY].judge()
+    if _BLOCKS in item.stash:
+        item.stash[_BLOCKS].judge()
     return result
 
 
@@ -82,8 +85,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, Any]:
 def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, Any, Any]:
     __tracebackhide__ = True
     result = yield
-    if _REPLAY in item.stash:
-        item.stash[_REPLAY].finish()
+    if _BLOCKS in item.stash:
+        item.stash[_BLOCKS].finish()
     return result
 
 
@@ -92,8 +95,8 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if _REPLAY in item.stash:
-        item.stash[_REPLAY].annotate(report, call)
+    if _BLOCKS in item.stash:
+        item.stash[_BLOCKS].annotate(report, call)
         if report.when == "teardown":
-            del item.stash[_REPLAY]
+            del item.stash[_BLOCKS]
     return report

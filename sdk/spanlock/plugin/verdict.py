@@ -12,10 +12,11 @@ from spanlock.pin.execution import Reexecution, assertion_lines, step_counts
 from spanlock.pin.result import ControlledReplay
 from spanlock.plugin.causes import describe_divergence
 from spanlock.plugin.entry import Status
-from spanlock.run.checks import assertion_identities, opened
+from spanlock.run.checks import assertion_identities
 from spanlock.run.display import printable
 from spanlock.run.grades import shortfalls
-from spanlock.run.run import Run
+from spanlock.run.redacted import readable_if_possible
+from spanlock.run.run import Run, keep_assertion
 
 if TYPE_CHECKING:
     from spanlock.plugin.case import Case
@@ -37,8 +38,10 @@ def failure_of(case: "Case", run: Run) -> str | None:
         if "left over" in what
     ]
     if case.records and case.expected and case.expected.manifest.test is None:
-        for assertion in opened(case.expected).manifest.expectations:  # No test states these.
-            run.keep(assertion)
+        for assertion in readable_if_possible(
+            case.expected
+        ).manifest.expectations:  # No test states these.
+            keep_assertion(run, assertion)
     lines = _compare(case, run)
     grades = case.block.session.grades(run, redacted=case.level == "redacted")
     case.result.conclude(grades, strict_freshness=case.terms.policy.strict)

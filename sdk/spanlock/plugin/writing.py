@@ -13,7 +13,8 @@ from spanlock.pin.fitness import fit_for
 from spanlock.plugin.case import Case
 from spanlock.plugin.causes import describe_divergence
 from spanlock.plugin.dates import date_warning
-from spanlock.run.checks import assertion_identities, opened
+from spanlock.run.checks import assertion_identities
+from spanlock.run.redacted import readable_if_possible
 from spanlock.run.run import Run
 
 
@@ -67,7 +68,11 @@ def _pin_warning(case: Case, run: Run) -> str | None:
 
 def _lost_assertions(case: Case, expected: Run) -> str:
     own, _ = assertion_identities(case.block.run, expected)
-    lost = (check for check in opened(expected).manifest.expectations if check.identity not in own)
+    lost = (
+        check
+        for check in readable_if_possible(expected).manifest.expectations
+        if check.identity not in own
+    )
     return "; ".join(check.described(redacted=case.level == "redacted") for check in lost)
 
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 
-from spanlock.errors import MissingBlockError, SpanlockError
+from spanlock.errors import SpanlockError
 from spanlock.run.canonical import Json, digest_of
 from spanlock.run.content import Content, visible
 from spanlock.run.display import as_json, counted, shortened
 from spanlock.run.expectation import Expectation
 from spanlock.run.grades import Finding, Grade, named_apart, score_of
-from spanlock.run.run import Run
+from spanlock.run.redacted import readable_if_possible
+from spanlock.run.run import Run, answer_content
 from spanlock.run.sealing import Sealer
 from spanlock.run.secrets import placeholder, stands_for
 from spanlock.run.step import Step
@@ -38,7 +39,7 @@ def check_assertions(
     redacted = redacted or any(run.manifest.content == "redacted" for run in runs)
     if not any(run.manifest.expectations for run in runs):
         return []
-    actual = opened(actual)
+    actual = readable_if_possible(actual)
     grades = []
     for expectation in all_assertions(expected, actual):
         found = check(expectation, actual, structure_only=structure_only)
@@ -59,13 +60,17 @@ def all_assertions(expected: Run | None, actual: Run) -> list[Expectation]:
     if expected is None or not expected.manifest.expectations:
         return actual.manifest.expectations
     own, _ = assertion_identities(actual, expected)
-    kept = [check for check in opened(expected).manifest.expectations if check.identity not in own]
+    kept = [
+        check
+        for check in readable_if_possible(expected).manifest.expectations
+        if check.identity not in own
+    ]
     return [*kept, *actual.manifest.expectations]
 
 
 def assertions_to_carry(old: Run) -> list[Expectation]:
     """Those of a bundle that is being replaced where no test states them afresh."""
-    checks = opened(old).manifest.expectations
+    checks = readable_if_possible(old).manifest.expectations
     if any(check.value and not check.value.readable for check in checks):
         raise SpanlockError(
             f"{old.origin} has redacted assertions, which would be lost. Set SPANLOCK_STORE and "
@@ -77,21 +82,13 @@ def assertions_to_carry(old: Run) -> list[Expectation]:
 def assertion_identities(run: Run, stored: Run) -> tuple[set[object], set[object]]:
     """Of a run's assertions and of a bundle's, sealed alike so that they can be compared."""
     own, kept = run.manifest.expectations, stored.manifest.expectations
-    stored = opened(stored) if kept else stored
+    stored = readable_if_possible(stored) if kept else stored
     if stored.manifest.content == "redacted" and stored.key and run.manifest.content != "redacted":
         sealer = Sealer("redacted", stored.manifest.masks, stored.key)
         own = [check.rewritten(sealer.content) for check in own]
     return {check.identity for check in own}, {
         check.identity for check in stored.manifest.expectations
     }
-
-
-def opened(run: Run) -> Run:
-    """A redacted run with its content, if its key and its blocks are to be had."""
-    try:
-        return run.open_blocks() if run.open_blocks and run.key else run
-    except MissingBlockError:
-        return run
 
 
 def check(expectation: Expectation, run: Run, *, structure_only: bool = False) -> Finding:
@@ -114,7 +111,7 @@ def check(expectation: Expectation, run: Run, *, structure_only: bool = False) -
         return Finding("not graded", "this version does not know the check; upgrade spanlock")
     if unknown := unknown_answer(run):
         return Finding("not graded", unknown)
-    if (answer := run.answer_content()) is None:
+    if (answer := answer_content(run)) is None:
         return Finding("failed", "the run has no answer")
     try:
         holds = _ON_ANSWER[name](answer, value)

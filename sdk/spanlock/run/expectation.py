@@ -22,8 +22,8 @@ _VERBS = {
 }
 
 
-class Checks(TypedDict, total=False):
-    """What `expect` takes."""
+class CheckOptions(TypedDict, total=False):
+    """What `run.expect` and `Checks` take."""
 
     called: str
     never_called: str
@@ -85,10 +85,10 @@ class Expectation(Struct, kw_only=True, omit_defaults=True, eq=False):
 
 
 def parse_checks(checks: Mapping[str, Any]) -> list[Expectation]:
-    known = Checks.__annotations__
+    known = CheckOptions.__annotations__
     if not checks or (unknown := sorted(set(checks) - set(known), key=str)):
-        cause = f"{unknown[0]} is not a check" if checks else "it has nothing to check"
-        raise SpanlockError(f"expect(): {cause}. It takes {', '.join(known)}.")
+        cause = f"{unknown[0]}= is not a check" if checks else "No check is given"
+        raise SpanlockError(f"{cause}. The checks are {', '.join(known)}.")
     return [*_on_calls(checks), *_on_steps(checks), *_on_answer(checks)]
 
 
@@ -163,4 +163,4 @@ def _count(key: str, value: object) -> int:
 
 
 def _misfit(key: str, how: str) -> SpanlockError:
-    return SpanlockError(f"expect(): {key}= does not fit. Give it {how}.")
+    return SpanlockError(f"The check {key}= does not fit. Give it {how}.")

@@ -7,7 +7,7 @@ from msgspec.structs import astuple, replace
 from spanlock.run.content import Content
 from spanlock.run.message import Message, Prompt
 from spanlock.run.places import ANSWER, PARAMS, Place, part_place, step_place
-from spanlock.run.run import Run
+from spanlock.run.run import Run, content_hash_of
 from spanlock.run.step import Exchange, Step, Tokens
 
 IN_PROMPT = ("prompt",)
@@ -115,7 +115,7 @@ class Rewriter:
 def with_steps(run: Run, steps: Sequence[Step], given_answer: Content | None) -> Run:
     copy = Run(steps, replace(run.manifest), run.answer_step, given_answer)
     copy.origin = run.origin
-    copy.manifest.content_hash = copy.content_hash()
+    copy.manifest.content_hash = content_hash_of(copy)
     return copy
 
 

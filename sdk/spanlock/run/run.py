@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from spanlock.errors import SpanlockError
 from spanlock.run.canonical import Json, combine
 from spanlock.run.content import HIDDEN, Content, content_of
-from spanlock.run.expectation import Checks, Expectation, parse_checks
+from spanlock.run.expectation import CheckOptions, Expectation, parse_checks
 from spanlock.run.manifest import Manifest
 from spanlock.run.message import OUTPUT_CALL
 from spanlock.run.objects import to_json
@@ -21,7 +20,10 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """Steps in canonical order, and the answer."""
+    """What an agent did once.
+
+    `steps`, `answer`, `recorded_at` and `expect` are public. The other attributes may change.
+    """
 
     def __init__(
         self,
@@ -48,14 +50,14 @@ class Run:
     @property
     def answer(self) -> Json:
         """The last model output, or the value that a test gave in its place."""
-        content = self.answer_content()
+        content = answer_content(self)
         return content.value if content and content.readable else None
 
     @answer.setter
     def answer(self, value: object) -> None:
         self.given_answer = self.scrub(content_of(to_json(value)))
 
-    def expect(self, **checks: "Unpack[Checks]") -> None:
+    def expect(self, **checks: "Unpack[CheckOptions]") -> None:
         """Keep assertions with the run, for every later run and regrade to check.
 
         A run that was just recorded must meet them. One from a file may be a bad run, and need not.
@@ -68,33 +70,28 @@ class Run:
                 if found.mark != "passed":
                     told = expectation.rewritten(self.scrub).described()
                     raise AssertionError(f"{found.mark}: {told} ({found.reason})")
-            self.keep(expectation)
-
-    def keep(self, expectation: Expectation) -> None:
-        kept, added = self.manifest.expectations, expectation.rewritten(self.scrub)
-        if all(other.identity != added.identity for other in kept):
-            self.manifest.expectations = [*kept, added]
-
-    def needed_key(self) -> "Key":
-        if self.key is None:
-            raise SpanlockError(
-                f"{self.origin or 'The run'} is redacted with a key, and SPANLOCK_KEY is "
-                "missing or wrong. Set it to the key that the bundle was recorded with."
-            )
-        return self.key
-
-    def answer_content(self) -> Content | None:
-        if self.given_answer is not None or self.answer_step is None:
-            return self.given_answer
-        return answer_of(self.steps[self.answer_step])
-
-    def content_hash(self) -> str:
-        answer = self.answer_content()
-        steps = [f"{step.parent}:{step.fingerprint}" for step in self.steps]
-        return combine(*steps, answer.fingerprint() if answer else "-")
+            keep_assertion(self, expectation)
 
     def __repr__(self) -> str:
         return f"<Run {self.manifest.run_id}: {len(self.steps)} steps>"
+
+
+def answer_content(run: Run) -> Content | None:
+    if run.given_answer is not None or run.answer_step is None:
+        return run.given_answer
+    return answer_of(run.steps[run.answer_step])
+
+
+def content_hash_of(run: Run) -> str:
+    answer = answer_content(run)
+    steps = [f"{step.parent}:{step.fingerprint}" for step in run.steps]
+    return combine(*steps, answer.fingerprint() if answer else "-")
+
+
+def keep_assertion(run: Run, expectation: Expectation) -> None:
+    added = expectation.rewritten(run.scrub)
+    if all(kept.identity != added.identity for kept in run.manifest.expectations):
+        run.manifest.expectations = [*run.manifest.expectations, added]
 
 
 def scrub_text(scrub: Callable[..., Content], text: str) -> str:

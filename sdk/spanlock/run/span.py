@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 
 Attributes: TypeAlias = Mapping[str, Any]
+MAX_TIME = 2**63 - 1
+"""In nanoseconds: the most that a bundle or a spool can store."""
 
 
 class Event(Struct, gc=False):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from spanlock.run.content import HIDDEN, Content, visible
 from spanlock.run.manifest import ANY_STEP
 from spanlock.run.message import Part
-from spanlock.run.run import Run
+from spanlock.run.run import Run, answer_content
 from spanlock.run.step import Step
 
 
@@ -52,7 +52,7 @@ def _may_call(part: Part, name: str) -> bool:
 
 def unknown_answer(run: Run) -> str | None:
     lost = lost_spans(run) if run.given_answer is None else None  # It may hold the true answer.
-    return lost or unreadable(run, run.answer_content(), "the answer")
+    return lost or unreadable(run, answer_content(run), "the answer")
 
 
 def unknown_args(run: Run, step: Step) -> str | None:

@@ -1,7 +1,7 @@
 """What both OTLP transports do with a request: admit it, decode it, and hand it on."""
 
 import hmac
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from spanlock.otlp import from_json, from_protobuf, ids
+from spanlock.otlp.limits import TooManyError, check_json, limited
 from spanlock.run.canonical import parse_json
 from spanlock.run.span import Log, Span
 
@@ -57,6 +58,8 @@ class Endpoint:
             return ExportMetricsServiceResponse()
         try:
             items = _decoded(signal, body, is_json)
+        except TooManyError as error:
+            raise RefusalError("oversized", f"The request holds {error}.") from error
         except from_json.MALFORMED as error:
             raise RefusalError(
                 "malformed", f"The body is not a valid OTLP {signal} request."
@@ -80,29 +83,11 @@ class Endpoint:
         return response
 
 
-class Receiver(Endpoint):
-    """An endpoint that hands everything to two functions."""
-
-    def __init__(
-        self, sink: Callable[[Sequence[Span | Log]], None], on_loss: Callable[[str], None]
-    ) -> None:
-        """`on_loss` hears of what was sent but refused."""
-        self._sink = sink
-        self._on_loss = on_loss
-
-    def take(self, items: Sequence[Span | Log], rejected: Sequence[Span]) -> None:
-        self._sink(items)
-        if rejected:
-            self._on_loss("a span had an invalid id")
-
-    def note_refusal(self, signal: Signal, reason: Reason) -> None:
-        self._on_loss(f"a request with {signal} was {reason}")
-
-
 def _decoded(signal: Signal, body: bytes, is_json: bool) -> Sequence[Span | Log]:
     if not is_json:
         return (from_protobuf.read_traces if signal == "traces" else from_protobuf.read_logs)(body)
+    check_json(body)
     request = parse_json(body or b"{}")
     if signal == "traces":
-        return list(from_json.read_spans(request, whole_ids=True))
-    return list(from_json.read_logs(request))
+        return list(limited(from_json.read_spans(request, whole_ids=True)))
+    return list(limited(from_json.read_logs(request)))
