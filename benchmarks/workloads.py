@@ -12,8 +12,8 @@ from opentelemetry.trace import Tracer
 
 from spanlock.assemble.build import build_run
 from spanlock.assemble.intake import Intake
+from spanlock.run.privacy.scrubbing import ScrubRules, scrubbed
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import ScrubRules, scrubbed
 from spanlock.run.span import Span
 
 Attributes: TypeAlias = dict[str, Any]

@@ -10,17 +10,17 @@ from spanlock.comparison.options import Options
 from spanlock.comparison.outcome import Outcome
 from spanlock.errors import SpanlockError
 from spanlock.formats.load import load
+from spanlock.run.assertions.checks import check_assertions
+from spanlock.run.assertions.grades import shortfalls
 from spanlock.run.canonical import combine
-from spanlock.run.checks import check_assertions
-from spanlock.run.grades import shortfalls
 from spanlock.run.manifest import ContentLevel, StagingCheck
 from spanlock.run.masks import Mask, parse_masks
 from spanlock.run.message import MEDIA, TEXT
 from spanlock.run.places import part_place
-from spanlock.run.redacted import needed_key
+from spanlock.run.privacy.redacted import needed_key
+from spanlock.run.privacy.sealing import Key, Sealer
 from spanlock.run.rewriting import IN_PROMPT
 from spanlock.run.run import Run
-from spanlock.run.sealing import Key, Sealer
 
 NO_BASELINE = "the case has no baseline"
 _ANY_KEY = Key("input")

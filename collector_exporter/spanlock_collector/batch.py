@@ -10,9 +10,9 @@ import xxhash
 from spanlock.bundle.parquet import to_bytes
 from spanlock.run.canonical import digest_of
 from spanlock.run.manifest import ANY_STEP, Gap, Manifest
+from spanlock.run.privacy.scrubbing import scrubbed
+from spanlock.run.privacy.sealing import Key, Sealer
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import scrubbed
-from spanlock.run.sealing import Key, Sealer
 from spanlock_collector.baselines import Baselines
 from spanlock_collector.config import Config
 from spanlock_collector.courier import LATE

@@ -4,7 +4,7 @@ import logging
 import time
 
 from spanlock.run.display import printable
-from spanlock.run.secrets import without_credentials
+from spanlock.run.privacy.secrets import without_credentials
 
 _QUIET_SECONDS = 30
 

@@ -8,14 +8,14 @@ import xxhash
 
 from spanlock.assemble.build import build_run
 from spanlock.assemble.intake import Intake
-from spanlock.dialects.prompts import PromptBook
 from spanlock.dialects.reader import read_span
+from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.formats.sources import attribute_values
 from spanlock.run.display import shortened
 from spanlock.run.manifest import ANY_STEP, Gap
 from spanlock.run.message import TOOL_RESULT
+from spanlock.run.privacy.secrets import without_credentials
 from spanlock.run.run import Run
-from spanlock.run.secrets import without_credentials
 from spanlock.run.span import Attributes, Log, Span
 from spanlock_collector.spool.parcels import items_of
 from spanlock_collector.spool.traces import Waiting, WaitingTraces

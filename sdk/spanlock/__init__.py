@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from spanlock.comparison.result import Comparison
     from spanlock.formats.load import load, load_all
     from spanlock.grade.gates import Gates
-    from spanlock.grade.graders import Checks, Grader
-    from spanlock.grade.judge import Judge
+    from spanlock.grade.graders.judge import Judge
+    from spanlock.grade.graders.kinds import Checks, Grader
     from spanlock.grade.regrade import Regrade, regrade
-    from spanlock.grade.suite import Suite
+    from spanlock.grade.suites.suite import Suite
     from spanlock.pin.execution import Reexecution
     from spanlock.pin.plan import Override
     from spanlock.pin.replay import replay
@@ -65,20 +65,20 @@ __all__ = [
 
 _HOMES = {
     "BundleExporter": "capture.exporter",
-    "Checks": "grade.graders",
+    "Checks": "grade.graders.kinds",
     "Comparison": "comparison.result",
     "ControlledReplay": "pin.result",
     "FingerprintProcessor": "capture.processor",
     "Gates": "grade.gates",
-    "Grader": "grade.graders",
-    "Judge": "grade.judge",
+    "Grader": "grade.graders.kinds",
+    "Judge": "grade.graders.judge",
     "Override": "pin.plan",
     "Reexecution": "pin.execution",
     "Regrade": "grade.regrade",
     "ReplayError": "pin.result",
     "Run": "run.run",
     "ScopeDetector": "scope.detector",
-    "Suite": "grade.suite",
+    "Suite": "grade.suites.suite",
     "check_scope": "scope.check",
     "compare": "comparison.compare",
     "load": "formats.load",

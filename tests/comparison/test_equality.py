@@ -8,8 +8,8 @@ import pytest
 from spanlock import SpanlockError, compare
 from spanlock.comparison.decisions import decisions_digest
 from spanlock.comparison.options import parse_options
-from spanlock.run.sealing import Sealer
-from spanlock.run.secrets import placeholder
+from spanlock.run.privacy.sealing import Sealer
+from spanlock.run.privacy.secrets import placeholder
 from support.spans import Trace, chat, found, text
 from support.verdicts import both_modes, either_way
 

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from spanlock import compare
-from spanlock.run.sealing import Key, Sealer
+from spanlock.run.privacy.sealing import Key, Sealer
 from support.spans import Trace, found, text
 
 USUAL = {

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 import spanlock
 from spanlock import compare, load
-from spanlock.dialects.messages import read_messages
+from spanlock.dialects.shapes.messages import read_messages
 from spanlock.run.span import Event, Log
 from support.spans import Trace, found, outline, recorded, run_of, text
 

@@ -5,12 +5,12 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spanlock.dialects.messages import read_messages
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.standard import standard_messages
+from spanlock.dialects.shapes.messages import read_messages
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.standard import standard_messages
 from spanlock.dialects.table import DIALECTS, readers_of
-from spanlock.formats import streams
-from spanlock.formats.tracefile import read_trace_file
+from spanlock.formats.files import streams
+from spanlock.formats.files.tracefile import read_trace_file
 from spanlock.run.span import Span
 from support.spans import TRACES, text
 

@@ -19,11 +19,11 @@ from spanlock.cli.listing import run_lines
 from spanlock.comparison.options import Options
 from spanlock.otlp.endpoint import Endpoint as OtlpEndpoint
 from spanlock.otlp.endpoint import RefusalError
-from spanlock.pin.endpoint import Endpoint
 from spanlock.pin.journal import Journal
+from spanlock.pin.model.endpoint import Endpoint
 from spanlock.pin.plan import Plan
 from spanlock.playback.page import page
-from spanlock.run.scrubbing import ScrubRules
+from spanlock.run.privacy.scrubbing import ScrubRules
 from spanlock_collector.spool.parcels import items_of, parcels_of
 from support.collector import as_protobuf, signal_of
 from support.spans import TRACES, Trace, recorded, recorded_text

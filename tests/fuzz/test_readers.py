@@ -9,10 +9,10 @@ import pytest
 from fuzz.targets import TARGETS
 from spanlock import SpanlockError
 from spanlock.comparison.options import Options
-from spanlock.pin.endpoint import Endpoint
 from spanlock.pin.journal import Journal
+from spanlock.pin.model.endpoint import Endpoint
 from spanlock.pin.plan import Plan
-from spanlock.run.scrubbing import ScrubRules
+from spanlock.run.privacy.scrubbing import ScrubRules
 from support.spans import chat
 
 

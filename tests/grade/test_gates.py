@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from spanlock import Gates, SpanlockError
 from spanlock.grade.freshness import Policy
-from spanlock.grade.report import report_of
+from spanlock.grade.reports.report import report_of
 from spanlock.grade.results import CaseResult
 from spanlock.grade.usage import Spending, spending_of
-from spanlock.run.grades import Grade
+from spanlock.run.assertions.grades import Grade
 from spanlock.run.manifest import ANY_STEP, Gap
 from support.spans import Trace
 

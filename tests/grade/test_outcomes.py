@@ -19,14 +19,14 @@ from spanlock import (
     tool,
 )
 from spanlock.grade.freshness import Policy
-from spanlock.grade.report import report_of
+from spanlock.grade.reports.report import report_of
 from spanlock.grade.results import RECORD, REEXECUTION, REGRADE, CaseResult
 from spanlock.grade.usage import Spending, spending_of
 from spanlock.pin.execution import Reexecution
-from spanlock.run.checks import assertions_to_carry, check_assertions
-from spanlock.run.grades import Grade
-from spanlock.run.sealing import Key, Sealer
-from spanlock.run.secrets import placeholder
+from spanlock.run.assertions.checks import assertions_to_carry, check_assertions
+from spanlock.run.assertions.grades import Grade
+from spanlock.run.privacy.sealing import Key, Sealer
+from spanlock.run.privacy.secrets import placeholder
 from support.spans import Trace, chat
 from support.verdicts import HIDDEN, with_lost_spans
 

@@ -5,10 +5,10 @@ from markdown_it import MarkdownIt
 
 from spanlock import Gates
 from spanlock.grade.freshness import Policy
-from spanlock.grade.report import report_of
+from spanlock.grade.reports.report import report_of
+from spanlock.grade.reports.writers import as_json, as_junit, as_markdown, as_text
 from spanlock.grade.results import CaseResult, Flip
-from spanlock.grade.writers import as_json, as_junit, as_markdown, as_text
-from spanlock.run.grades import Grade
+from spanlock.run.assertions.grades import Grade
 from spanlock.run.manifest import SuiteVersions
 from support.schemas import parsed
 from support.spans import chat

@@ -8,7 +8,7 @@ import pytest
 
 import spanlock
 from spanlock import Override, ReplayError, record, replay
-from spanlock.run.sealing import Sealer
+from spanlock.run.privacy.sealing import Sealer
 from support.spans import found
 
 MATCH = "match"

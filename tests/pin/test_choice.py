@@ -11,11 +11,11 @@ from spanlock.capture.gate import ToolCall
 from spanlock.comparison.options import parse_options
 from spanlock.pin.journal import Journal
 from spanlock.pin.judging import judge
-from spanlock.pin.model_pins import ModelPins
+from spanlock.pin.model.pins import ModelPins
+from spanlock.pin.model.requests import RequestReader
 from spanlock.pin.plan import parse_plan
-from spanlock.pin.requests import RequestReader
-from spanlock.pin.tool_pins import ToolPins, UnansweredCallError
-from spanlock.run.scrubbing import ScrubRules
+from spanlock.pin.tools.pins import ToolPins, UnansweredCallError
+from spanlock.run.privacy.scrubbing import ScrubRules
 from support.spans import Trace, chat, text
 
 MISS, LIVE = "miss", "live"

@@ -6,7 +6,7 @@ from spanlock import Override, SpanlockError
 from spanlock.pin.fitness import fit_for, needed_level
 from spanlock.pin.plan import parse_plan
 from spanlock.run.manifest import ANY_STEP, Gap
-from spanlock.run.sealing import Sealer
+from spanlock.run.privacy.sealing import Sealer
 from support.spans import Trace
 
 PLANS = {

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spanlock
-from spanlock.run.replacing import Replacer
-from spanlock.run.secrets import WORD_START, placeholder
+from spanlock.run.privacy.replacing import Replacer
+from spanlock.run.privacy.secrets import WORD_START, placeholder
 
 WORDS = st.lists(
     st.sampled_from(["a", "ab", "abcdefg", " ", "-", "]", "^", "\\n"]), min_size=1, max_size=4

@@ -6,7 +6,7 @@ import pytest
 import spanlock
 from spanlock import SpanlockError, compare, load, record, replay
 from spanlock.cli.listing import run_dict
-from spanlock.run.secrets import placeholder
+from spanlock.run.privacy.secrets import placeholder
 from support.projects import edit, pytest_in
 from support.spans import Trace, found, write_traces
 

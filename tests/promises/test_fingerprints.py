@@ -10,8 +10,8 @@ import xxhash
 import spanlock
 from spanlock.run.canonical import RULES_VERSION, canonical_bytes
 from spanlock.run.content import content_of
-from spanlock.run.sealing import Key
-from spanlock.run.secrets import placeholder
+from spanlock.run.privacy.sealing import Key
+from spanlock.run.privacy.secrets import placeholder
 from support.spans import TRACES
 
 VECTORS = json.loads(Path(__file__).with_name("fingerprints.json").read_text("utf-8"))

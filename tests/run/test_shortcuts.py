@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spanlock.run import memo, secrets
+from spanlock.run import memo
 from spanlock.run.canonical import MAX_DEPTH, as_data, canonical_bytes, jsonable
 from spanlock.run.content import content_of
 from spanlock.run.masks import parse_masks
 from spanlock.run.places import ANSWER
-from spanlock.run.scrubbing import Scrubber, ScrubRules, scrubbed
-from spanlock.run.sealing import Key, Sealer
+from spanlock.run.privacy import secrets
+from spanlock.run.privacy.scrubbing import Scrubber, ScrubRules, scrubbed
+from spanlock.run.privacy.sealing import Key, Sealer
 from support.spans import Trace, chat
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)

@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from spanlock.dialects.advice import FLAWS, content_setting
 from spanlock.dialects.call import Call
-from spanlock.dialects.prompts import Link
+from spanlock.dialects.shapes.prompts import Link
 from spanlock.run.content import visible
 from spanlock.run.manifest import ANY_STEP, Gap
 from spanlock.run.message import Message

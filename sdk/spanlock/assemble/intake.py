@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from spanlock.dialects.call import Call
 from spanlock.dialects.claude_agent import log_address, log_addresses
-from spanlock.dialects.prompts import PromptBook
 from spanlock.dialects.reader import read_span
+from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.signs import guessed_instrumentor
 from spanlock.run.manifest import Gap
 from spanlock.run.span import Attributes, Event, Log, Span

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from spanlock.assemble.tree import START, Node
 from spanlock.dialects.call import Call
-from spanlock.dialects.prompts import Link, PromptBook, in_request_order
+from spanlock.dialects.shapes.prompts import Link, PromptBook, in_request_order
 from spanlock.run.content import Content, content_of, visible
 from spanlock.run.manifest import OUTPUT_FUNCTION
 from spanlock.run.message import OUTPUT_CALL, TOOL_CALL, TOOL_RESULT, Message, Part, Prompt

@@ -9,7 +9,7 @@ from typing import Any
 
 from spanlock.bundle.files import replace_file
 from spanlock.errors import SpanlockError
-from spanlock.run.secrets import without_credentials
+from spanlock.run.privacy.secrets import without_credentials
 
 _CREDENTIALS = re.compile(r"(?<=://)[^?]*@|\?.*")  # A user, a password or a query may hold them.
 

@@ -10,7 +10,7 @@ from spanlock.errors import MissingBlockError
 from spanlock.run.canonical import Json
 from spanlock.run.content import Content, content_of
 from spanlock.run.places import Place
-from spanlock.run.redacted import needed_key
+from spanlock.run.privacy.redacted import needed_key
 from spanlock.run.rewriting import Rewriter
 from spanlock.run.run import Run
 from spanlock.run.step import Step

@@ -10,8 +10,8 @@ from spanlock.environment import imported, is_on, project_table
 from spanlock.errors import SpanlockError
 from spanlock.run.manifest import ContentLevel, Manifest, content_level
 from spanlock.run.places import selector
-from spanlock.run.scrubbing import ScrubRules, Transform
-from spanlock.run.sealing import Key
+from spanlock.run.privacy.scrubbing import ScrubRules, Transform
+from spanlock.run.privacy.sealing import Key
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from spanlock.dialects.advice import NOTHING_TRACED
 from spanlock.errors import SpanlockError
 from spanlock.run.manifest import ContentLevel
 from spanlock.run.masks import Mask, MaskSpec, parse_masks
+from spanlock.run.privacy.scrubbing import Scrubber
+from spanlock.run.privacy.sealing import Key, Sealer
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import Scrubber
-from spanlock.run.sealing import Key, Sealer
 
 
 def save(

@@ -18,8 +18,8 @@ from spanlock.capture.gate import ToolGate
 from spanlock.capture.patches import Patches, SharedPatches
 from spanlock.capture.sdk_logs import watch_logs
 from spanlock.capture.sdk_spans import watch_spans
-from spanlock.dialects.prompts import PromptBook
 from spanlock.dialects.reader import read_span
+from spanlock.dialects.shapes.prompts import PromptBook
 
 open_blocks: list["Block"] = []
 _current: ContextVar["Block | None"] = ContextVar("spanlock.block", default=None)

@@ -17,8 +17,8 @@ from spanlock.errors import SpanlockError
 from spanlock.otlp.endpoint import Endpoint, Reason, Signal
 from spanlock.otlp.loopback import HOST, LoopbackListener
 from spanlock.run.manifest import ANY_STEP, Gap
+from spanlock.run.privacy.scrubbing import scrubbed
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import scrubbed
 from spanlock.run.span import Log, Span
 from spanlock.scope.detector import scope_of_child
 

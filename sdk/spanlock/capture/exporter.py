@@ -20,8 +20,8 @@ from spanlock.dialects.call import Call
 from spanlock.errors import SpanlockError
 from spanlock.run.manifest import ANY_STEP, ContentLevel, Gap
 from spanlock.run.masks import MaskSpec, parse_masks
+from spanlock.run.privacy.scrubbing import scrubbed
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import scrubbed
 from spanlock.scope.detector import LiveScope
 
 _logger = logging.getLogger("spanlock")

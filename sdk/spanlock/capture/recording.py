@@ -10,8 +10,8 @@ from spanlock.capture.feed import still_open
 from spanlock.capture.untraced import reasons_for_no_steps
 from spanlock.errors import SpanlockError
 from spanlock.run.manifest import ANY_STEP, Gap
+from spanlock.run.privacy.scrubbing import ScrubRules, Transform, scrubbed
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import ScrubRules, Transform, scrubbed
 from spanlock.scope.detector import LiveScope
 
 _PASS_CONTEXT = (

@@ -11,7 +11,7 @@ from opentelemetry import trace
 
 from spanlock.capture.emitting import current, encoded, is_listened_to, note_failure, start_span
 from spanlock.dialects import native
-from spanlock.dialects.messages import read_messages
+from spanlock.dialects.shapes.messages import read_messages
 from spanlock.errors import SpanlockError
 from spanlock.run import message as kinds
 from spanlock.run.canonical import Json

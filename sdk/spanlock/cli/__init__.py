@@ -1,1 +1,1 @@
-"""The `spanlock` command. Each command imports what it needs when it runs, so help is quick."""
+"""The `spanlock` command: its flags in `commands`, and the work behind them here."""

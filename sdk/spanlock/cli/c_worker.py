@@ -38,7 +38,7 @@ def main() -> None:
 
 def _answer(request: bytes) -> tuple[int, str]:
     from spanlock.run.display import printable
-    from spanlock.run.secrets import without_credentials
+    from spanlock.run.privacy.secrets import without_credentials
 
     try:
         operation, folder, first, second, third, *variables, _ = request.split(b"\0")
@@ -57,7 +57,7 @@ def _answer(request: bytes) -> tuple[int, str]:
 def _compare(expected_path: bytes, actual_path: bytes, mode: bytes) -> tuple[int, str]:
     from typer import Exit
 
-    from spanlock.cli.diff import diff
+    from spanlock.cli.commands.diff import diff
     from spanlock.comparison.options import parse_options
 
     if not expected_path or not actual_path:

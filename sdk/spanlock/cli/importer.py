@@ -12,8 +12,8 @@ from typer import Exit
 from spanlock.bundle.files import replace_file
 from spanlock.bundle.privacy import Privacy
 from spanlock.bundle.save import content_warning, write_bundle
+from spanlock.cli.predecessor import Predecessor
 from spanlock.cli.progress import meter
-from spanlock.cli.replacing import Predecessor
 from spanlock.cli.scaffold import Target, bundle_name, source_of_test
 from spanlock.cli.terminal import BAD_INPUT, EXIT_STATUS, say, tell
 from spanlock.comparison.blind_spots import blind_spots
@@ -21,7 +21,7 @@ from spanlock.comparison.decisions import decisions_digest
 from spanlock.comparison.lens import Lens
 from spanlock.comparison.options import Options
 from spanlock.errors import SpanlockError
-from spanlock.formats.listing import total_bytes
+from spanlock.formats.files.listing import total_bytes
 from spanlock.formats.load import no_steps, run_line
 from spanlock.formats.selection import Selection
 from spanlock.formats.sources import Reader
@@ -30,8 +30,8 @@ from spanlock.pin.plan import Plan
 from spanlock.run.canonical import digest_of
 from spanlock.run.display import counted
 from spanlock.run.manifest import ContentLevel, most_private
+from spanlock.run.privacy.scrubbing import scrubbed_afresh
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import scrubbed_afresh
 from spanlock.settings import load_settings
 
 _MOST = 10

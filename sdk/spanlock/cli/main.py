@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from spanlock.cli import (
+from spanlock.cli.commands import (
     accept,
     diff,
     doctor,

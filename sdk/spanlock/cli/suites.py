@@ -18,19 +18,19 @@ from spanlock.cli.terminal import BAD_INPUT, has_colour, say
 from spanlock.comparison.options import Options
 from spanlock.environment import refusal_in_ci
 from spanlock.errors import SpanlockError
-from spanlock.formats.listing import SourceFile, files_of
+from spanlock.formats.files.listing import SourceFile, files_of
+from spanlock.formats.files.tracefile import NotATraceFileError
 from spanlock.formats.load import no_steps, read_all
-from spanlock.formats.tracefile import NotATraceFileError
-from spanlock.grade.cases import SuiteCase
 from spanlock.grade.freshness import Configuration
-from spanlock.grade.report import Report, report_of
+from spanlock.grade.reports.report import Report, report_of
+from spanlock.grade.reports.sections import status_text
+from spanlock.grade.reports.writers import as_json, as_text, clear_report, write_report
 from spanlock.grade.results import RECORD, REEXECUTION, REGRADE, REPLAY, CaseResult
-from spanlock.grade.runner import Runner
-from spanlock.grade.sections import status_text
-from spanlock.grade.suite import COMPARING, Suite, SuiteFile, load_suite
-from spanlock.grade.writers import as_json, as_text, clear_report, write_report
+from spanlock.grade.suites.cases import SuiteCase
+from spanlock.grade.suites.runner import Runner
+from spanlock.grade.suites.suite import COMPARING, Suite, SuiteFile, load_suite
 from spanlock.run.display import counted
-from spanlock.run.secrets import without_credentials
+from spanlock.run.privacy.secrets import without_credentials
 from spanlock.settings import load_settings
 
 EXIT_STATUS = {"passed": 0, "failed": 1, "inconclusive": 3}

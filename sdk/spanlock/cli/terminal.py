@@ -30,7 +30,7 @@ def tell(message: str) -> None:
 def _safe(line: str) -> str:
     """Runs are scrubbed already, but a command line that is echoed may hold a key."""
     from spanlock.run.display import printable
-    from spanlock.run.secrets import without_credentials
+    from spanlock.run.privacy.secrets import without_credentials
 
     return printable(without_credentials(line))
 

@@ -11,9 +11,9 @@ from spanlock.run.display import content_text, printable
 from spanlock.run.manifest import ANY_STEP, Gap
 from spanlock.run.masks import filtered, parse_masks
 from spanlock.run.places import Place, selects
-from spanlock.run.redacted import needed_key, readable_if_possible
+from spanlock.run.privacy.redacted import needed_key, readable_if_possible
+from spanlock.run.privacy.sealing import Key, Sealer
 from spanlock.run.run import Run
-from spanlock.run.sealing import Key, Sealer
 
 _RE_RECORD = "Record the bundle again: pytest --re-record."
 

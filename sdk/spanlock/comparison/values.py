@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from spanlock.comparison.tokens import Excerpt, Token, first_word
 from spanlock.run.canonical import Json, canonical_bytes
 from spanlock.run.display import as_json
-from spanlock.run.secrets import stands_for
+from spanlock.run.privacy.secrets import stands_for
 
 NOTHING = Excerpt("(nothing)")
 MISSING = object()

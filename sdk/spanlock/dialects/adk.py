@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from spanlock.dialects import wire
-from spanlock.dialects.blocks import arguments
 from spanlock.dialects.call import Call
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import content, first, structured
+from spanlock.dialects.shapes import wire
+from spanlock.dialects.shapes.blocks import arguments
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import content, first, structured
 from spanlock.run.content import HIDDEN
 from spanlock.run.span import Span
 

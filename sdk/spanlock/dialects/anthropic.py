@@ -2,8 +2,8 @@
 
 from spanlock.dialects.call import Call
 from spanlock.dialects.genai import tool_output
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import TruncatedError, content, text
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import TruncatedError, content, text
 from spanlock.run.span import Span
 
 

@@ -1,11 +1,11 @@
 """The Claude Agent SDK: its CLI's own spans and logs, and its OpenInference instrumentor."""
 
-from spanlock.dialects import wire
 from spanlock.dialects.call import Call
-from spanlock.dialects.messages import read_message
-from spanlock.dialects.params import OFTEN_UNSEEN, read_usage
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import content, listed, structured, text
+from spanlock.dialects.shapes import wire
+from spanlock.dialects.shapes.messages import read_message
+from spanlock.dialects.shapes.params import OFTEN_UNSEEN, read_usage
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import content, listed, structured, text
 from spanlock.run.span import Attributes, Event, Span
 
 _CLI = "com.anthropic.claude_code"

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 
 from spanlock.dialects import genai_events
-from spanlock.dialects.blocks import arguments, plain_result
 from spanlock.dialects.call import Call, CallKind
-from spanlock.dialects.messages import joined, read_messages
-from spanlock.dialects.params import OFTEN_UNSEEN, genai_usage, read_params
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.standard import standard_messages
-from spanlock.dialects.values import content, decoded, first, listed, structured, text
-from spanlock.dialects.wire import choices_of
+from spanlock.dialects.shapes.blocks import arguments, plain_result
+from spanlock.dialects.shapes.messages import joined, read_messages
+from spanlock.dialects.shapes.params import OFTEN_UNSEEN, genai_usage, read_params
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.standard import standard_messages
+from spanlock.dialects.shapes.values import content, decoded, first, listed, structured, text
+from spanlock.dialects.shapes.wire import choices_of
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.content import HIDDEN, Content
 from spanlock.run.message import Message

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.messages import read_message
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import dig, mapping, text, unflatten
-from spanlock.dialects.wire import choices_of
+from spanlock.dialects.shapes.messages import read_message
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import dig, mapping, text, unflatten
+from spanlock.dialects.shapes.wire import choices_of
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.span import Event
 

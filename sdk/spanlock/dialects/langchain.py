@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from spanlock.dialects.blocks import arguments, plain_result
 from spanlock.dialects.call import Call
 from spanlock.dialects.genai import documents, retrieval_args
-from spanlock.dialects.messages import without_langchain_wrapper
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import content, dig, first, listed, mapping, structured, text
+from spanlock.dialects.shapes.blocks import arguments, plain_result
+from spanlock.dialects.shapes.messages import without_langchain_wrapper
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import content, dig, first, listed, mapping, structured, text
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.span import Span
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from spanlock.dialects import wire
-from spanlock.dialects.blocks import arguments
 from spanlock.dialects.call import Call, CallKind
 from spanlock.dialects.genai import documents, retrieval_args
-from spanlock.dialects.messages import read_messages
-from spanlock.dialects.params import OFTEN_UNSEEN, read_params, read_usage
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import content, decoded, dig, first, listed, mapping, text
+from spanlock.dialects.shapes import wire
+from spanlock.dialects.shapes.blocks import arguments
+from spanlock.dialects.shapes.messages import read_messages
+from spanlock.dialects.shapes.params import OFTEN_UNSEEN, read_params, read_usage
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import content, decoded, dig, first, listed, mapping, text
 from spanlock.run.canonical import Json
 from spanlock.run.span import Span
 

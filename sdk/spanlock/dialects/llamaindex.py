@@ -1,10 +1,10 @@
 """LlamaIndex under OpenInference."""
 
-from spanlock.dialects.blocks import arguments, plain_result
 from spanlock.dialects.call import Call
-from spanlock.dialects.params import OFTEN_UNSEEN
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import content, mapping
+from spanlock.dialects.shapes.blocks import arguments, plain_result
+from spanlock.dialects.shapes.params import OFTEN_UNSEEN
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import content, mapping
 from spanlock.run.span import Span
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from spanlock.dialects import genai_events, wire
+from spanlock.dialects import genai_events
 from spanlock.dialects.call import Call
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import dig, listed, mapping, structured, text
+from spanlock.dialects.shapes import wire
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import dig, listed, mapping, structured, text
 from spanlock.run.canonical import Json
 from spanlock.run.span import Event, Span
 

@@ -1,8 +1,8 @@
 """The Model Context Protocol. Client and server each have a span for one tool call."""
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import text
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import text
 from spanlock.run.span import Span
 
 

@@ -1,9 +1,9 @@
 """What `spanlock.step()` adds to the GenAI conventions: custom steps, and token ids."""
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.params import read_params
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import decoded, listed, mapping, text
+from spanlock.dialects.shapes.params import read_params
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import decoded, listed, mapping, text
 from spanlock.run.content import Content, content_of
 from spanlock.run.span import Attributes, Span
 from spanlock.run.step import Tokens

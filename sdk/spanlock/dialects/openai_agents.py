@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from spanlock.dialects import wire
-from spanlock.dialects.blocks import arguments
 from spanlock.dialects.call import Call
-from spanlock.dialects.params import read_params, read_usage
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import content, dig, mapping, structured, text
+from spanlock.dialects.shapes import wire
+from spanlock.dialects.shapes.blocks import arguments
+from spanlock.dialects.shapes.params import read_params, read_usage
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import content, dig, mapping, structured, text
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.span import Span
 

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping
 
-from spanlock.dialects import wire
-from spanlock.dialects.blocks import arguments
 from spanlock.dialects.call import Call, CallKind
 from spanlock.dialects.genai import documents, retrieval_args, tool_output
-from spanlock.dialects.messages import joined, read_message
-from spanlock.dialects.params import read_params, read_usage
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import (
+from spanlock.dialects.shapes import wire
+from spanlock.dialects.shapes.blocks import arguments
+from spanlock.dialects.shapes.messages import joined, read_message
+from spanlock.dialects.shapes.params import read_params, read_usage
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import (
     TruncatedError,
     content,
     dig,

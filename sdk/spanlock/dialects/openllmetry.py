@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from spanlock.dialects.blocks import arguments
 from spanlock.dialects.call import Call, CallKind
-from spanlock.dialects.messages import joined, read_message
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import content, decoded, dig, numbered, structured, text
+from spanlock.dialects.shapes.blocks import arguments
+from spanlock.dialects.shapes.messages import joined, read_message
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import content, decoded, dig, numbered, structured, text
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.message import Message
 from spanlock.run.span import Span

@@ -5,11 +5,11 @@ import re
 from msgspec.structs import replace
 
 from spanlock.dialects import genai
-from spanlock.dialects.blocks import ABSENT
 from spanlock.dialects.call import Call
-from spanlock.dialects.prompts import Link, PromptBook, settled
+from spanlock.dialects.shapes.blocks import ABSENT
+from spanlock.dialects.shapes.prompts import Link, PromptBook, settled
+from spanlock.dialects.shapes.values import TruncatedError, content, text
 from spanlock.dialects.table import readers_of
-from spanlock.dialects.values import TruncatedError, content, text
 from spanlock.run import message as kinds
 from spanlock.run.canonical import clean_text, jsonable
 from spanlock.run.content import HIDDEN, Content

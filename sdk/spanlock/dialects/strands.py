@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from spanlock.dialects.blocks import arguments
 from spanlock.dialects.call import Call
 from spanlock.dialects.genai import tool_output
 from spanlock.dialects.genai_events import CHOICE
-from spanlock.dialects.params import OFTEN_UNSEEN
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import PLACEHOLDER, content
+from spanlock.dialects.shapes.blocks import arguments
+from spanlock.dialects.shapes.params import OFTEN_UNSEEN
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import PLACEHOLDER, content
 from spanlock.run.span import Attributes, Span
 
 

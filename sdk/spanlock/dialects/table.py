@@ -23,7 +23,7 @@ from spanlock.dialects import (
     vercel,
 )
 from spanlock.dialects.call import Call
-from spanlock.dialects.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.run.span import Span
 
 

@@ -1,11 +1,11 @@
 """The Vercel AI SDK's `ai.*` spans. Its newer integration speaks the GenAI conventions."""
 
-from spanlock.dialects.blocks import arguments
 from spanlock.dialects.call import Call
-from spanlock.dialects.params import read_params, read_usage
-from spanlock.dialects.prompts import PromptBook
-from spanlock.dialects.values import content, decoded, first, listed, structured, text
-from spanlock.dialects.wire import choices_of
+from spanlock.dialects.shapes.blocks import arguments
+from spanlock.dialects.shapes.params import read_params, read_usage
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import content, decoded, first, listed, structured, text
+from spanlock.dialects.shapes.wire import choices_of
 from spanlock.run.canonical import as_data
 from spanlock.run.span import Attributes, Span
 

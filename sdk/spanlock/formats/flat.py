@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from spanlock.dialects.values import dig, first, mapping, text
+from spanlock.dialects.shapes.values import dig, first, mapping, text
 from spanlock.formats.fields import attribute_map, flattened, time_of
 from spanlock.otlp import ids
 from spanlock.run.canonical import Json

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from spanlock.dialects.langfuse import PREFIX
-from spanlock.dialects.values import decoded, first, mapping
+from spanlock.dialects.shapes.values import decoded, first, mapping
 from spanlock.formats.fields import time_of
 from spanlock.otlp import ids
 from spanlock.run.canonical import Json

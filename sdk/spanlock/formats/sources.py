@@ -13,14 +13,14 @@ from spanlock.bundle.files import unreadable
 from spanlock.bundle.opening import opened
 from spanlock.bundle.privacy import Privacy, key_of, load_privacy
 from spanlock.errors import SpanlockError
-from spanlock.formats import streams
-from spanlock.formats.listing import SourceFile, files_of
-from spanlock.formats.shelf import Shelf
+from spanlock.formats.files import streams
+from spanlock.formats.files.listing import SourceFile, files_of
+from spanlock.formats.files.shelf import Shelf
+from spanlock.formats.files.tracefile import Fault, NotATraceFileError, read_trace_file
 from spanlock.formats.table import KNOWN
-from spanlock.formats.tracefile import Fault, NotATraceFileError, read_trace_file
 from spanlock.run.canonical import Json
+from spanlock.run.privacy.scrubbing import scrubbed
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import scrubbed
 from spanlock.run.span import Log, Span
 from spanlock.run.summary import has_failed_step
 

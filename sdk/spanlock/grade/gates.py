@@ -12,7 +12,7 @@ from typing import Literal
 from msgspec import Struct
 
 from spanlock.errors import SpanlockError
-from spanlock.grade.graders import is_number
+from spanlock.grade.graders.kinds import is_number
 from spanlock.grade.results import CaseResult
 from spanlock.run.display import counted
 

@@ -8,17 +8,17 @@ import msgspec
 from spanlock.bundle.privacy import load_privacy
 from spanlock.comparison.result import JSON_VERSION
 from spanlock.errors import SpanlockError
-from spanlock.grade.graders import BaseGrader, as_graders
-from spanlock.grade.grading import Scores, grade_run
+from spanlock.grade.graders.grading import Scores, grade_run
+from spanlock.grade.graders.kinds import BaseGrader, as_graders
 from spanlock.grade.results import CANNOT_SHOW, REGRADE, CaseResult
 from spanlock.grade.usage import spending_of
-from spanlock.run.checks import check_assertions
+from spanlock.run.assertions.checks import check_assertions
+from spanlock.run.assertions.grades import Grade
 from spanlock.run.display import counted, printable
-from spanlock.run.grades import Grade
 from spanlock.run.manifest import ContentLevel
-from spanlock.run.redacted import readable_if_possible
+from spanlock.run.privacy.redacted import readable_if_possible
+from spanlock.run.privacy.scrubbing import Scrubber, ScrubRules, scrubbed_afresh
 from spanlock.run.run import Run, content_hash_of
-from spanlock.run.scrubbing import Scrubber, ScrubRules, scrubbed_afresh
 
 
 class Regrade:

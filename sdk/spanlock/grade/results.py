@@ -5,11 +5,11 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct, field
 
-from spanlock.grade.grading import Scores, scores_of
+from spanlock.grade.graders.grading import Scores, scores_of
 from spanlock.grade.usage import Spending
 from spanlock.pin.execution import Execution, Reexecution, step_counts
 from spanlock.pin.result import ControlledReplay
-from spanlock.run.grades import Grade, named_apart, shortfalls
+from spanlock.run.assertions.grades import Grade, named_apart, shortfalls
 from spanlock.run.manifest import SuiteVersions
 from spanlock.run.run import Run
 

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from spanlock.run.assertions.unknowns import lost_spans, merged_model_calls
 from spanlock.run.run import Run
 from spanlock.run.step import Step, Usage
-from spanlock.run.unknowns import lost_spans, merged_model_calls
 
 Prices: TypeAlias = Mapping[str, tuple[float, float]]
 """By a model's name or a pattern: the price of a million input and of a million output tokens."""

@@ -8,9 +8,9 @@ from spanlock.pin.execution import Execution
 from spanlock.pin.inputs import recorded_inputs
 from spanlock.pin.plan import NOT_GIVEN
 from spanlock.pin.session import Session
+from spanlock.run.assertions.expectation import CheckOptions, Expectation, parse_checks
 from spanlock.run.canonical import Json
-from spanlock.run.expectation import CheckOptions, Expectation, parse_checks
-from spanlock.run.redacted import readable_run
+from spanlock.run.privacy.redacted import readable_run
 from spanlock.run.run import Run, keep_assertion
 from spanlock.run.step import Step
 

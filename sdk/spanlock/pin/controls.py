@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection
 from types import FrameType
 
 from spanlock.capture.gate import decorated_names
-from spanlock.pin.endpoint import Endpoint
 from spanlock.pin.journal import Journal
+from spanlock.pin.model.endpoint import Endpoint
 from spanlock.pin.network import Guard
-from spanlock.pin.tool_pins import ToolPins
+from spanlock.pin.tools.pins import ToolPins
 from spanlock.run.step import Step
 
 _FRAMEWORK_INSTRUMENTORS = ("pydantic-ai", "langchain", "openai_agents")

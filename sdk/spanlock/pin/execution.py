@@ -9,8 +9,8 @@ from spanlock.comparison.hints import PYTHON, Voice
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.report import cause_line, render
 from spanlock.comparison.result import Comparison
+from spanlock.run.assertions.grades import Grade, shortfalls
 from spanlock.run.display import counted
-from spanlock.run.grades import Grade, shortfalls
 from spanlock.run.step import Step
 
 

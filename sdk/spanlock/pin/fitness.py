@@ -4,7 +4,7 @@ from spanlock.errors import SpanlockError
 from spanlock.pin.plan import Override, Plan
 from spanlock.run import message as kinds
 from spanlock.run.manifest import ANY_STEP, ContentLevel
-from spanlock.run.redacted import readable_run
+from spanlock.run.privacy.redacted import readable_run
 from spanlock.run.run import Run
 
 _SERVABLE = frozenset({kinds.TEXT, kinds.REASONING, kinds.TOOL_CALL, kinds.OUTPUT_CALL})

@@ -9,8 +9,8 @@ from spanlock.comparison.lens import Lens
 from spanlock.comparison.options import Options
 from spanlock.comparison.tokens import Excerpt
 from spanlock.pin.plan import Override, Plan
+from spanlock.run.privacy.scrubbing import Scrubber, ScrubRules
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import Scrubber, ScrubRules
 from spanlock.run.step import Step
 
 running_inside: ContextVar[Step | None] = ContextVar("spanlock.tool", default=None)

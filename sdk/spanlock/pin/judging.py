@@ -10,8 +10,8 @@ from spanlock.comparison.options import Options
 from spanlock.comparison.tokens import Excerpt
 from spanlock.dialects.native import INSTRUMENTOR
 from spanlock.pin.controls import not_intercepted
-from spanlock.pin.gist import last_results
 from spanlock.pin.journal import Journal
+from spanlock.pin.model.gist import last_results
 from spanlock.pin.result import ControlledReplay
 from spanlock.run.display import step_text
 from spanlock.run.places import step_place

@@ -12,8 +12,8 @@ from spanlock.pin.plan import FinishOrder, Override, parse_plan
 from spanlock.pin.result import ControlledReplay, ReplayError
 from spanlock.pin.session import Session
 from spanlock.run.masks import MaskSpec
+from spanlock.run.privacy.scrubbing import Transform
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import Transform
 
 _RECORD_AGAIN = 'spanlock.save(recording.run, path, content="full")'
 

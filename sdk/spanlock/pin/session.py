@@ -15,13 +15,13 @@ from spanlock.pin.execution import Execution, Reexecution
 from spanlock.pin.fitness import fit_for
 from spanlock.pin.journal import Journal
 from spanlock.pin.judging import judge
+from spanlock.pin.model.transports import intercept_http
 from spanlock.pin.network import guard_sockets
 from spanlock.pin.plan import Plan
-from spanlock.pin.transports import intercept_http
-from spanlock.run.checks import check_assertions
-from spanlock.run.grades import Grade
+from spanlock.run.assertions.checks import check_assertions
+from spanlock.run.assertions.grades import Grade
+from spanlock.run.privacy.scrubbing import ScrubRules
 from spanlock.run.run import Run
-from spanlock.run.scrubbing import ScrubRules
 
 _ADAPTERS = Adapters()
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from spanlock.run.content import Content
 from spanlock.run.manifest import PRIVACY_ORDER
 from spanlock.run.places import Place
+from spanlock.run.privacy.sealing import Sealer
 from spanlock.run.rewriting import Rewriter
 from spanlock.run.run import Run
-from spanlock.run.sealing import Sealer
 
 
 def sealed_alike(runs: Sequence[Run]) -> list[Run]:

@@ -11,7 +11,7 @@ from spanlock.playback.library import Library, filled
 from spanlock.playback.recording import recording
 from spanlock.playback.rows import Row, rows_of
 from spanlock.run.canonical import Json
-from spanlock.run.redacted import readable_if_possible
+from spanlock.run.privacy.redacted import readable_if_possible
 from spanlock.run.run import Run
 
 

@@ -8,8 +8,8 @@ from spanlock.run.canonical import Json
 from spanlock.run.content import visible
 from spanlock.run.display import as_json, shortened
 from spanlock.run.message import Prompt
+from spanlock.run.privacy.secrets import without_credentials
 from spanlock.run.run import Run, answer_content
-from spanlock.run.secrets import without_credentials
 from spanlock.run.step import Exchange, Step, Usage
 
 _GIST = 60

@@ -25,9 +25,9 @@ from spanlock.plugin.ledger import Ledger
 from spanlock.plugin.names import claim
 from spanlock.plugin.terms import Terms
 from spanlock.plugin.trials import TRIALS, Trials
-from spanlock.run.checks import all_assertions
+from spanlock.run.assertions.checks import all_assertions
 from spanlock.run.manifest import ContentLevel
-from spanlock.run.redacted import require_key
+from spanlock.run.privacy.redacted import require_key
 from spanlock.run.run import Run
 
 

@@ -21,7 +21,7 @@ from spanlock.plugin.terms import Terms
 from spanlock.plugin.writing import write_bundle_of
 from spanlock.run.manifest import ContentLevel
 from spanlock.run.masks import MaskSpec
-from spanlock.run.scrubbing import Transform
+from spanlock.run.privacy.scrubbing import Transform
 
 
 class BlocksOfTest:

@@ -45,7 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
             selector(ignored)
         for path in ledger.report_paths():
-            from spanlock.grade.writers import check_report_path
+            from spanlock.grade.reports.writers import check_report_path
 
             check_report_path(path)
     except SpanlockError as error:

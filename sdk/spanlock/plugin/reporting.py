@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from spanlock.grade.report import report_of
-from spanlock.grade.writers import write_report
+from spanlock.grade.reports.report import report_of
+from spanlock.grade.reports.writers import write_report
 from spanlock.plugin.flags import flag
 from spanlock.plugin.ledger import Ledger
 from spanlock.run.display import counted

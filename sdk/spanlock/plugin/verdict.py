@@ -12,10 +12,10 @@ from spanlock.pin.execution import Reexecution, assertion_lines, step_counts
 from spanlock.pin.result import ControlledReplay
 from spanlock.plugin.causes import describe_divergence
 from spanlock.plugin.entry import Status
-from spanlock.run.checks import assertion_identities
+from spanlock.run.assertions.checks import assertion_identities
+from spanlock.run.assertions.grades import shortfalls
 from spanlock.run.display import printable
-from spanlock.run.grades import shortfalls
-from spanlock.run.redacted import readable_if_possible
+from spanlock.run.privacy.redacted import readable_if_possible
 from spanlock.run.run import Run, keep_assertion
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from spanlock.pin.fitness import fit_for
 from spanlock.plugin.case import Case
 from spanlock.plugin.causes import describe_divergence
 from spanlock.plugin.dates import date_warning
-from spanlock.run.checks import assertion_identities
-from spanlock.run.redacted import readable_if_possible
+from spanlock.run.assertions.checks import assertion_identities
+from spanlock.run.privacy.redacted import readable_if_possible
 from spanlock.run.run import Run
 
 

@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias, get_args
 from msgspec import Struct
 
 from spanlock.errors import SpanlockError
+from spanlock.run.assertions.expectation import Expectation
 from spanlock.run.canonical import RULES_VERSION
-from spanlock.run.expectation import Expectation
 from spanlock.run.masks import Mask
 from spanlock.version import __version__
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from spanlock.run.assertions.expectation import CheckOptions, Expectation, parse_checks
 from spanlock.run.canonical import Json, combine
 from spanlock.run.content import HIDDEN, Content, content_of
-from spanlock.run.expectation import CheckOptions, Expectation, parse_checks
 from spanlock.run.manifest import Manifest
 from spanlock.run.message import OUTPUT_CALL
 from spanlock.run.objects import to_json
@@ -16,7 +16,7 @@ from spanlock.run.step import Step
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from spanlock.run.sealing import Key
+    from spanlock.run.privacy.sealing import Key
 
 
 class Run:
@@ -62,7 +62,7 @@ class Run:
 
         A run that was just recorded must meet them. One from a file may be a bad run, and need not.
         """
-        from spanlock.run.checks import check  # It builds on this module.
+        from spanlock.run.assertions.checks import check  # It builds on this module.
 
         for expectation in parse_checks(checks):
             if self.manifest.source == "live" and self.origin is None:

@@ -11,8 +11,8 @@ import msgspec
 from spanlock.capture.blocks import current_gate
 from spanlock.capture.gate import ToolCall
 from spanlock.capture.patches import Patches
-from spanlock.dialects.values import decoded, dig
-from spanlock.pin.results import as_text
+from spanlock.dialects.shapes.values import decoded, dig
+from spanlock.pin.tools.outcomes import as_text
 from spanlock.run.canonical import Json
 from spanlock.run.content import Content
 from spanlock.run.objects import to_json

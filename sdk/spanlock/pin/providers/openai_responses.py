@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from spanlock.dialects.values import dig, mapping
+from spanlock.dialects.shapes.values import dig, mapping
 from spanlock.pin.providers.answer import Answer, Event, is_call, text_of
 from spanlock.run.canonical import Json
 from spanlock.run.message import REASONING, Part

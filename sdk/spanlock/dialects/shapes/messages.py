@@ -1,0 +1,114 @@
+"""Messages and tool definitions in any shape, as canonical messages."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+from spanlock.dialects.shapes.blocks import ABSENT, read_block, tool_call, tool_result
+from spanlock.dialects.shapes.values import content, decoded, first, listed, structured, text
+from spanlock.run import message as kinds
+from spanlock.run.canonical import Json, NotJsonError
+from spanlock.run.content import content_of
+from spanlock.run.message import Message, Part
+
+_ROLES = {"model": "assistant", "ai": "assistant", "human": "user", "function": "tool"}
+
+
+def read_messages(raw: Json, role: str = "user") -> list[Message]:
+    return [message for item in listed(raw) for message in read_message(item, role)]
+
+
+def read_message(raw: Json, role: str = "user") -> list[Message]:
+    """One raw message may be several: each tool result becomes a message of its own."""
+    raw = without_langchain_wrapper(raw)
+    if not isinstance(raw, (dict, Mapping)):
+        if not isinstance(raw, str):
+            raise NotJsonError("a message is neither an object nor text")
+        raw = {"content": raw}
+    if "role" not in raw and raw.get("type") not in (None, "message"):
+        part = read_block(raw)  # An item of the Responses API, or a system instruction's part.
+        own_role = "assistant" if role == "user" and part and part.type != kinds.TEXT else role
+        return split_results(own_role, [part] if part else [], "")
+    role = text(raw, "role").lower() or role
+    role = _ROLES.get(role, role)
+    return split_results(role, _parts(raw, role), text(raw, "name"))
+
+
+def without_langchain_wrapper(raw: Json) -> Json:
+    """LangChain serialises a message as `{lc, kwargs}` or as `{type, data}`."""
+    if isinstance(raw, (dict, Mapping)) and ("lc" in raw or "data" in raw) and "role" not in raw:
+        inner = first(raw, "kwargs", "data")
+        if isinstance(inner, (dict, Mapping)) and "content" in inner:
+            role = text(inner, "type") or text(raw, "type")
+            return {**inner, "role": role.removesuffix("MessageChunk")}
+    return raw
+
+
+def joined(messages: Sequence[Message]) -> Message:
+    """One assistant turn, however it was split, with its tool calls last."""
+    if len(messages) == 1 and messages[0].role == "assistant" and len(messages[0].parts) == 1:
+        return messages[0]
+    parts = [part for message in messages for part in message.parts]
+    parts.sort(key=lambda part: part.type == kinds.TOOL_CALL)
+    return Message("assistant", tuple(parts), messages[0].name if messages else "")
+
+
+def read_tools(raw: Json) -> Message:
+    """Tool definitions, as one message with a part for each."""
+    parts = []
+    for item in listed(structured(raw)):
+        item = structured(item)
+        declared = (
+            first(item, "function_declarations", "functionDeclarations")
+            if isinstance(item, (dict, Mapping))
+            else None
+        )
+        parts += [_definition(definition) for definition in declared or [item]]
+    return Message("tools", tuple(parts))
+
+
+def _definition(raw: Json) -> Part:
+    if not isinstance(raw, (dict, Mapping)):
+        return Part(kinds.TOOL_DEFINITION, content(raw))
+    inner = first(raw, "function", "toolSpec")
+    fields = dict(inner if isinstance(inner, (dict, Mapping)) else raw)
+    name = str(fields.pop("name", None) or fields.get("type") or "")
+    for spelling in ("parameters", "input_schema", "inputSchema", "parameters_json_schema"):
+        if spelling in fields:
+            fields["parameters"] = decoded(fields.pop(spelling))
+    if fields.get("type") == "function":
+        del fields["type"]
+    fields.pop("cache_control", None)
+    kept = {key: value for key, value in fields.items() if value is not None}
+    return Part(kinds.TOOL_DEFINITION, content_of(kept), name=name)
+
+
+def _parts(raw: Mapping[str, Json], role: str) -> list[Part]:
+    blocks = listed(first(raw, "parts", "content"))
+    parts = [part for block in blocks if (part := read_block(block))]
+    if role == "tool" and not any(
+        part.type in (kinds.TOOL_RESULT, kinds.OBSERVATION) for part in parts
+    ):
+        return [tool_result({**raw, "content": raw["parts"]} if "parts" in raw else raw)]
+    if reasoning := raw.get("reasoning_content"):
+        parts.insert(0, Part(kinds.REASONING, content(reasoning)))
+    if refusal := raw.get("refusal"):
+        parts.append(Part(kinds.TEXT, content(refusal)))
+    if not any(part.type == kinds.TOOL_CALL for part in parts):  # Some list each call twice.
+        calls = listed(structured(first(raw, "tool_calls", "function_call")))
+        parts += [tool_call(call) for call in calls]
+    if not parts and "content" not in raw and "parts" not in raw:
+        parts.append(Part(kinds.TEXT, ABSENT))
+    return parts
+
+
+def split_results(role: str, parts: list[Part], name: str) -> list[Message]:
+    if len(parts) == 1:
+        is_result = parts[0].type == kinds.TOOL_RESULT
+        return [Message("tool", (parts[0],)) if is_result else Message(role, (parts[0],), name)]
+    messages = []
+    for is_result, group in groupby(parts, lambda part: part.type == kinds.TOOL_RESULT):
+        if is_result:
+            messages += [Message("tool", (part,)) for part in group]
+        else:
+            messages.append(Message(role, tuple(group), name))
+    return messages or [Message(role, (), name)]

@@ -1,0 +1,44 @@
+"""Whole provider requests and responses, which several instrumentors keep as one attribute."""
+
+from collections.abc import Iterable, Mapping
+
+from spanlock.dialects.call import Call
+from spanlock.dialects.shapes.messages import joined, read_messages
+from spanlock.dialects.shapes.params import read_params
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import dig, first, listed, text
+from spanlock.run.canonical import Json
+from spanlock.run.message import Message
+
+
+def read_request(call: Call, body: Mapping[str, Json], book: PromptBook) -> None:
+    """A request of OpenAI's Chat Completions or Responses, Anthropic's Messages or Gemini."""
+    config = first(body, "config", "generationConfig", "generation_config")
+    settings = {**body, **config} if isinstance(config, Mapping) else body
+    call.name = call.name or text(body, "model")
+    messages = first(body, "messages", "contents", "input", "prompt")
+    if messages is None:
+        return
+    system = first(settings, "system", "instructions", "system_instruction", "systemInstruction")
+    base = book.instructions(dig(system, "parts") or system)
+    call.prompt = call.prompt or book.extend(base, read_messages(messages))
+    call.tools = call.tools or book.tools(listed(first(settings, "tools", "functions")))
+    if call.params is None:
+        call.params = read_params(settings)
+
+
+def read_response(call: Call, body: Mapping[str, Json]) -> None:
+    call.response_id = call.response_id or text(body, "id", "responseId", "response_id")
+    call.finish_reason = call.finish_reason or text(body, "finish_reason", "stop_reason")
+    if call.output is not None:
+        return
+    if choices := listed(first(body, "choices", "candidates")):
+        call.output = choices_of(first(choice, "message", "content", "text") for choice in choices)
+    elif (turn := first(body, "message", "output")) is not None:
+        call.output = choices_of([turn])
+    elif (blocks := body.get("content")) is not None:
+        call.output = choices_of([blocks if dig(blocks, "parts") else {"parts": blocks}])
+
+
+def choices_of(raws: Iterable[Json]) -> tuple[Message, ...]:
+    return tuple(joined(read_messages(raw, "assistant")) for raw in raws)

@@ -1,0 +1,1 @@
+"""From a source to its files' records, whichever format those are in."""

@@ -1,0 +1,1 @@
+"""The one report of an operation, and its formats."""

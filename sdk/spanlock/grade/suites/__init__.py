@@ -1,0 +1,1 @@
+"""Suites, and one operation over their cases."""

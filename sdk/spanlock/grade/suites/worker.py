@@ -1,0 +1,152 @@
+"""The process that runs one case. Only this one ever imports the agent."""
+
+import asyncio
+import contextlib
+import inspect
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import IO, Any
+
+import msgspec
+
+from spanlock.bundle.parquet import to_bytes
+from spanlock.bundle.privacy import Privacy, load_privacy
+from spanlock.capture.child import run_child
+from spanlock.comparison.compare import compare_with
+from spanlock.comparison.hints import Voice
+from spanlock.comparison.report import cause_line, unfit_to_record
+from spanlock.errors import SpanlockError
+from spanlock.formats.load import read_one
+from spanlock.grade.results import RECORD, CaseResult
+from spanlock.grade.suites.isolation import Attempt, Job
+from spanlock.pin.child import replay_child
+from spanlock.pin.execution import Execution, Reexecution, step_counts
+from spanlock.pin.initial_state import stand_in_keys
+from spanlock.pin.session import Session
+from spanlock.run.display import as_json
+from spanlock.run.objects import to_json
+from spanlock.run.run import Run, scrub_text
+
+
+class _CrashError(Exception):
+    """The target failed by itself. Its own output says how."""
+
+
+def main() -> None:
+    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # Nothing that the agent prints can pass for the reply.
+    job: Job = pickle.load(orders)
+    threading.Thread(target=_end_with_parent, args=(orders,), daemon=True).start()
+    sys.path[:0] = [job.home, str(Path.cwd())]
+    case = CaseResult(name=job.name, operation=job.operation)
+    data = b""
+    try:
+        data = _attempt(job, case)
+    except SpanlockError as error:
+        case.end("error", str(error))
+    except _CrashError as error:
+        case.end("crashed", str(error))
+    sys.stdout.flush()
+    replies.write(msgspec.json.encode(Attempt(case, data)) + b"\n")
+    replies.flush()
+
+
+def _end_with_parent(orders: IO[bytes]) -> None:
+    os.read(orders.fileno(), 1)
+    if sys.platform != "win32":
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
+
+
+def _attempt(job: Job, case: CaseResult) -> bytes:
+    privacy = load_privacy().plus(job.scrub)
+    expected = read_one(job.bundle, privacy) if job.bundle else None
+    run_target = _run_function if isinstance(job.target, str) else _run_command
+    run, result = run_target(job, expected, privacy)
+    voice = Voice(job.record_again, "--semantic", "--reveal", job.record_again, flags=True)
+    if result is not None:
+        case.describe_execution(result, result.render(voice), strict_only=job.strict_only)
+    else:
+        case.boundary.live = step_counts(run.steps)
+        itself = compare_with(run, run, job.options).outcome
+        if itself.gaps and (job.operation == RECORD or not run.steps):
+            case.end("inconclusive", cause_line(itself), unfit_to_record(itself, voice))
+    return to_bytes([run], effort=1) if run.steps else b""
+
+
+def _run_function(job: Job, expected: Run | None, privacy: Privacy) -> tuple[Run, Execution | None]:
+    with stand_in_keys() if job.plan.model else contextlib.nullcontext():
+        target, *tools = (_imported(str(name)) for name in (job.target, *job.plan.functions))
+    plan = replace(job.plan, functions=tuple(tools))
+    session = Session(expected, plan, job.options, privacy.rules, job.record_again)
+    answer = failure = None
+    session.open()
+    try:
+        answer = _converse(target, job.inputs)
+    except BaseException as error:  # Even sys.exit(0) leaves the case unfinished.
+        failure = error
+    finally:
+        session.close()
+    run = session.recording.run
+    if failure is not None and not session.was_interrupted:
+        print(scrub_text(run.scrub, _traceback(failure)), file=sys.stderr)
+        raise _CrashError(f"the target raised {type(failure).__name__}")
+    if answer is not None:
+        run.answer = answer
+    return run, session.result(run)
+
+
+def _converse(target: Callable[[Any], Any], inputs: list[Any]) -> object:
+    """All turns share one event loop, as an async client is bound to its first."""
+    answer, loop = None, asyncio.new_event_loop()
+    with contextlib.closing(loop):
+        for given in inputs:
+            answer = target(given)
+            if inspect.isawaitable(answer):
+                asyncio.set_event_loop(loop)
+                answer = loop.run_until_complete(answer)
+            if isinstance(answer, Iterator | AsyncIterator):
+                raise TypeError(
+                    "the target gave a generator or a stream. Read it to its end in the target"
+                )
+    return answer
+
+
+def _imported(reference: str) -> Any:
+    try:
+        return resolve_name(reference)
+    except BaseException as error:
+        print(_traceback(error), file=sys.stderr)
+        raise _CrashError(f"{reference} cannot be imported ({type(error).__name__})") from None
+
+
+def _traceback(error: BaseException) -> str:
+    inside = error.__traceback__ and error.__traceback__.tb_next
+    return "".join(traceback.format_exception(type(error), error, inside))
+
+
+def _run_command(job: Job, expected: Run | None, privacy: Privacy) -> tuple[Run, Execution | None]:
+    os.chdir(job.home)
+    given = to_json(job.inputs[0] if len(job.inputs) == 1 else job.inputs)
+    os.environ["SPANLOCK_INPUT"] = given if isinstance(given, str) else as_json(given)
+    result: Execution | None = None
+    was_interrupted = False
+    if expected is not None and job.plan.controls:
+        result, child = replay_child(expected, job.target, job.plan, job.options, job.record_again)
+        was_interrupted = result.was_interrupted
+    else:
+        child = run_child(job.target)
+        if expected is not None:
+            result = Reexecution(compare_with(expected, child.run, job.options).outcome)
+    if child.status and not was_interrupted:
+        raise _CrashError(f"the command ended with exit status {child.status}")
+    return child.run, result

@@ -1,0 +1,1 @@
+"""A pinned model: reading a request, and choosing the recorded answer."""

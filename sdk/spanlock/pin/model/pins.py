@@ -1,0 +1,227 @@
+"""Choosing the recorded step that answers a model request. Arrival order never decides."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+
+from spanlock.assemble.likeness import same_name
+from spanlock.comparison.difference import Change, Divergence
+from spanlock.comparison.tokens import Excerpt, Token
+from spanlock.dialects.shapes.messages import read_tools
+from spanlock.pin.journal import Journal, running_inside
+from spanlock.pin.model.gist import Gists, has_observations, last_results, texts
+from spanlock.pin.model.requests import Request
+from spanlock.pin.tools.outcomes import same_result
+from spanlock.run.message import TOOL_RESULT, Part, Prompt
+from spanlock.run.places import Place, step_place
+from spanlock.run.step import Step
+
+_RELEASE = re.compile(r"-(?:\d{3,}|latest)(?:-.*)?")
+
+
+class ModelPins:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._gists = Gists(journal.lens)
+        self._steps = [step for step in journal.run.steps if step.exchange]
+        self._by_gist: dict[Hashable, list[Step]] = defaultdict(list)
+        self._whole: dict[int, Prompt | None] = {}
+        for step in self._steps:
+            self._whole[step.index] = self._with_history(step)
+            keys = {self._key(prompt) for prompt in (_prompt(step), self._whole[step.index])}
+            for key in keys:
+                self._by_gist[key].append(step)
+
+    def choose(self, request: Request) -> Step | str:
+        """The step, or why there is none."""
+        journal = self._journal
+        keys = [key for prompt in reversed(request.prompts) for key in self._keys_of_sent(prompt)]
+        for key in keys:
+            if fitting := [
+                step for step in self._by_gist.get(key, ()) if step.index not in journal.served
+            ]:
+                step = self._narrowed(fitting, request)
+                break
+        else:
+            waiting = [step for step in self._steps if step.index not in journal.served]
+            if not waiting:
+                return journal.miss_as_extra(f"model call to {request.model}")
+            step, key = self._nearest(waiting, request), None
+        found = self._other_model(step, request) or (
+            None if key else self._other_prompt(step, request)
+        )
+        found = found or self._tool_not_offered(step, request)
+        changed = found or self._other_result(step, request)
+        if changed and (not journal.plan.pin_prompts or journal.first_override is not None):
+            journal.loosely_served.add(step.index)
+        elif found:
+            return journal.miss(found)
+        elif changed:
+            journal.doubts.append(changed)
+        return step
+
+    def _with_history(self, step: Step) -> Prompt | None:
+        """Where the provider kept the history, a span has only what was added to it."""
+        prompt = _prompt(step)
+        cause = None if step.cause is None else self._journal.run.steps[step.cause]
+        if (
+            prompt is None
+            or cause is None
+            or not cause.exchange
+            or not cause.exchange.output
+            or self._gists.of(prompt).turns
+        ):
+            return prompt
+        whole = Prompt(self._whole.get(cause.index), cause.exchange.output[0])
+        for message in prompt.messages():
+            whole = whole if message.role == "system" else Prompt(whole, message)
+        return whole
+
+    def _key(self, prompt: Prompt | None) -> Hashable:
+        system, user, turns = self._gists.of(prompt).key
+        return (system, turns) if has_observations(prompt) else (system, user, turns)
+
+    def _keys_of_sent(self, prompt: Prompt | None) -> list[Hashable]:
+        system, user, turns = self._gists.of(prompt).key
+        return [(system, user, turns), (system, turns)]
+
+    def _narrowed(
+        self, steps: list[Step], request: Request, *further: Callable[[Step], bool]
+    ) -> Step:
+        """By content, then by the tool that the call is inside, then by call ids."""
+        inside = running_inside.get()
+        ids = {part.id for part in last_results(request.prompts[0])}
+        tests: Sequence[Callable[[Step], bool]] = (
+            *further,
+            lambda step: _same_model(step.name, request.model),
+            lambda step: self._other_result(step, request) is None,
+            lambda step: self._tool_around(step) is inside,
+            lambda step: {part.id for part in last_results(_prompt(step))} == ids,
+            lambda step: step.cause is None or step.cause in self._journal.served,
+        )
+        for test in tests:
+            if len(steps) > 1:
+                steps = [*filter(test, steps)] or steps
+        return min(steps, key=lambda step: step.start)  # The same request twice is told by turn.
+
+    def _nearest(self, steps: list[Step], request: Request) -> Step:
+        system, user, turns = self._gists.of(request.prompts[-1]).key
+        ids = {part.id for part in last_results(request.prompts[0])} - {""}
+        inside = running_inside.get()
+
+        def gist(step: Step) -> tuple[int, int, int]:
+            return self._gists.of(self._whole[step.index]).key
+
+        return self._narrowed(
+            steps,
+            request,
+            lambda step: any(part.id in ids for part in last_results(_prompt(step))),
+            lambda step: self._tool_around(step) is inside,
+            lambda step: gist(step)[2] == turns,
+            lambda step: gist(step)[1] == user,
+            lambda step: gist(step)[0] == system,
+        )
+
+    def _tool_around(self, step: Step) -> Step | None:
+        steps = self._journal.run.steps
+        while step.parent is not None:
+            step = steps[step.parent]
+            if step.kind == "tool":
+                return step
+        return None
+
+    def _other_model(self, step: Step, request: Request) -> Divergence | None:
+        if _same_model(step.name, request.model) or self._journal.lens.ignores(Place(("model",))):
+            return None
+        old, new = (Excerpt(name, 0, len(name)) for name in (step.name, request.model))
+        return Divergence(
+            step.index,
+            "model",
+            Change("model", old, new, Token(0, step.name, request.model), "model"),
+            "code",
+        )
+
+    def _tool_not_offered(self, step: Step, request: Request) -> Divergence | None:
+        """Where spans have no tool definitions, this is the one check of them that is possible."""
+        if (
+            not step.exchange
+            or step.exchange.tools
+            or not request.tools
+            or self._journal.lens.ignores(Place(("tools",)))
+        ):
+            return None
+        offered = [part.name for part in read_tools(request.tools).parts]
+        name = next(
+            (part.name for part in step.exchange.requests() if part.name not in offered), None
+        )
+        if name is None:
+            return None
+        change = Change(
+            f"tools.{name}",
+            Excerpt(name, 0, len(name)),
+            Excerpt(", ".join(offered)),
+            Token(0, name, None),
+        )
+        return Divergence(step.index, "prompt", change, "code")
+
+    def _other_prompt(self, step: Step, request: Request) -> Divergence | None:
+        """None where only a scrubbed value, which the request has in the clear, sets them apart."""
+        lens, recorded, sent = self._journal.lens, self._whole[step.index], request.prompts[-1]
+        for author in ("system", "user")[: 1 if has_observations(recorded) else 2]:
+            place = Place((f"prompt.{author}",))
+            for old, new in (
+                zip_longest(texts(recorded, author), texts(sent, author))
+                if not lens.ignores(place)
+                else ()
+            ):
+                change = (
+                    lens.change(old[1], new[1], place)
+                    if old and new
+                    else lens.lone_change((old or new)[1], place, expected=bool(old))
+                )
+                if change:
+                    return Divergence(
+                        step.index, "prompt", replace(change, message=(old or new)[0]), "code"
+                    )
+        turns = [str(self._gists.of(prompt).turns) for prompt in (recorded, sent)]
+        if turns[0] == turns[1] or lens.ignores(Place(("prompt",))):
+            return None
+        old_turns, new_turns = (Excerpt(f"a history of {count} turns") for count in turns)
+        return Divergence(step.index, "prompt", Change("prompt", old_turns, new_turns), "code")
+
+    def _other_result(self, step: Step, request: Request) -> Divergence | None:
+        lens = self._journal.lens
+        for old, new, place in _paired_results(step, request):
+            change = None
+            if new is None and old.type == TOOL_RESULT and not lens.ignores(place):
+                change = lens.lone_change(old.content, place, expected=True)
+            elif new and old.content.readable and not same_result(old.content, new.content):
+                change = lens.change(old.content, new.content, place)
+            if change:
+                return Divergence(step.index, "prompt", change, "tool" if new else "code")
+        return None
+
+
+def _paired_results(step: Step, request: Request) -> Iterator[tuple[Part, Part | None, Place]]:
+    """Each result that the recorded prompt ends with, and the request's: by id, else in turn."""
+    olds, sent = list(last_results(_prompt(step))), list(last_results(request.prompts[0]))
+    known = {old.id for old in olds}
+    by_id = {part.id: part for part in sent if part.id and part.id in known}
+    others = iter([part for part in sent if by_id.get(part.id) is not part])
+    for old in olds:
+        new = by_id.pop(old.id, None) or next(others, None)
+        yield old, new, step_place("tool", old.name, "result")
+
+
+def _same_model(recorded: str, asked: str) -> bool:
+    """Instrumentors add a provider or a release to the name. A size, as in `-mini`, is neither."""
+    short, long = sorted((name.rpartition("/")[2] for name in (recorded, asked)), key=len)
+    if long.startswith(f"{short}-"):
+        return bool(_RELEASE.fullmatch(long, len(short)))
+    return same_name(recorded, asked)
+
+
+def _prompt(step: Step) -> Prompt | None:
+    return step.exchange.prompt if step.exchange else None

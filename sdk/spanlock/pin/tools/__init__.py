@@ -1,0 +1,1 @@
+"""Pinned tools: choosing the recorded step, and giving or raising its outcome."""

@@ -1,0 +1,150 @@
+"""A recorded result or failure as the Python object that the tool gave.
+
+Types come from the tool's own annotation and from modules that are loaded already. A bundle never
+causes an import.
+"""
+
+import ast
+import contextlib
+import inspect
+import sys
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from spanlock.dialects.native import INSTRUMENTOR
+from spanlock.dialects.shapes.values import decoded
+from spanlock.run.canonical import Json, as_data, jsonable
+from spanlock.run.content import Content
+from spanlock.run.step import Step
+
+_SERIALISERS = frozenset({"dumps", "model_dump_json", "to_json"})
+_LONGEST_LITERAL = 1 << 20
+
+
+def as_text(step: Step) -> str:
+    """For a framework that sends a tool's result to the model as text anyway."""
+    value = step.returned.value if step.returned else None
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def as_value(step: Step, function: Callable[..., Any] | None, typed: Content | None = None) -> Any:
+    """The result in its recorded type, as far as the spans and the function's signature say.
+
+    `typed` is a copy of it that is known not to have been turned into text.
+    """
+    value = step.returned.value if step.returned else None
+    wanted = _return_type(function)
+    if typed is not None and typed.readable and typed.value != "":  # None is sent as nothing.
+        value = typed.value
+    elif isinstance(value, str) and step.instrumentor != INSTRUMENTOR:  # The span has it as text.
+        names = getattr(
+            getattr(inspect.unwrap(function) if function else None, "__code__", None),
+            "co_names",
+            (),
+        )
+        gives_text = wanted is str or (wanted is Any and not _SERIALISERS.isdisjoint(names))
+        opened = _opened(value)
+        value = opened if isinstance(opened, str) or not gives_text else value
+    return value if wanted is Any else _converted(value, wanted)
+
+
+def as_failure(step: Step) -> BaseException:
+    module, _, name = (step.error or "").rpartition(".")
+    message: Any = as_text(step) if step.returned else ""
+    kind: type[Exception] = _loaded_class(step.error or "") or type(
+        name, (Exception,), {"__module__": module or "builtins", "_stands_in": True}
+    )
+    if issubclass(kind, KeyError):  # Its text is its key's repr.
+        with contextlib.suppress(SyntaxError, ValueError):
+            message = ast.literal_eval(message[:_LONGEST_LITERAL])
+    with contextlib.suppress(Exception):
+        error = kind(message)
+        if isinstance(error, KeyError) or str(error) == message:
+            return error
+    # Its constructor wants more than a message, or changes it.
+    return _plain_subclass(kind)(message)
+
+
+def same_result(recorded: Content, sent: Content) -> bool:
+    """Equal but for the spelling and wrappers that a framework adds on the way to the model."""
+    if recorded.fingerprint() == sent.fingerprint():
+        return True
+    return recorded.readable and _unwrapped(recorded.value) == _unwrapped(sent.value)
+
+
+def _unwrapped(value: Json) -> Json:
+    value = _opened(value) if isinstance(value, str) else value
+    if (
+        isinstance(value, dict)
+        and len(value) == 1
+        and set(value) <= {"result", "error", "output", "return_value"}
+    ):
+        return _unwrapped(*value.values())
+    return None if value in ("", []) else value
+
+
+def _opened(text: str) -> Json:
+    """Text that `json.dumps` or `str` made of a value, as that value."""
+    if (value := decoded(text)) is not text:
+        return value
+    if (text[:1] in "{[(" or text in ("None", "True", "False")) and len(text) < _LONGEST_LITERAL:
+        with contextlib.suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+            return jsonable(ast.literal_eval(text))
+    return as_data(text)
+
+
+def _return_type(function: Callable[..., Any] | None) -> Any:
+    if (
+        function is None
+        or inspect.isgeneratorfunction(function)
+        or inspect.isasyncgenfunction(function)
+    ):
+        return Any
+    try:
+        return typing.get_type_hints(function).get("return", Any)
+    except Exception:  # An annotation may name what is imported only for type checkers.
+        return Any
+
+
+def _converted(value: Json, wanted: Any) -> Any:
+    def build(kind: Any, data: Json) -> Any:
+        return kind.model_validate(data)  # A pydantic model, at any depth.
+
+    for strict in (True, False):
+        with contextlib.suppress(Exception):
+            return msgspec.convert(value, wanted, strict=strict, dec_hook=build, str_keys=True)
+    return value
+
+
+def _loaded_class(name: str) -> type[Exception] | None:
+    parts = name.split(".")
+    for split in range(len(parts) - 1, -1, -1):
+        found: Any = sys.modules.get(".".join(parts[:split]) or "builtins")
+        for attribute in parts[split:]:
+            found = getattr(found, "__dict__", {}).get(attribute)  # Not getattr: that may import.
+        if isinstance(found, type) and issubclass(found, Exception):
+            return found
+    # A class that was made inside a function, or that the span names without its module.
+    pending, matches = [Exception], set()
+    while pending:
+        pending += (kind := pending.pop()).__subclasses__()
+        if name in (
+            kind.__name__,
+            f"{kind.__module__}.{kind.__qualname__}",
+        ) and "_stands_in" not in vars(kind):
+            matches.add(kind)
+    return matches.pop() if len(matches) == 1 else None
+
+
+def _plain_subclass(kind: type[Exception]) -> type[Exception]:
+    members = {
+        "__init__": Exception.__init__,
+        "__str__": Exception.__str__,
+        "__module__": kind.__module__,
+        "__qualname__": kind.__qualname__,
+        "_stands_in": True,
+    }
+    return type(kind.__name__, (kind,), members)

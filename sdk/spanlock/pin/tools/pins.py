@@ -1,0 +1,240 @@
+"""Choosing the recorded step that answers a tool call."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from spanlock.assemble.likeness import same_name
+from spanlock.capture.gate import ToolCall
+from spanlock.comparison.difference import Change, Divergence
+from spanlock.comparison.tokens import Excerpt
+from spanlock.errors import SpanlockError
+from spanlock.pin.journal import Journal, running_inside
+from spanlock.pin.model.gist import last_results
+from spanlock.pin.plan import Override, Plan
+from spanlock.pin.tools.finishing import FinishLine
+from spanlock.pin.tools.outcomes import as_failure, as_value
+from spanlock.run.content import Content, content_of, visible
+from spanlock.run.display import call_text, step_text
+from spanlock.run.objects import to_json
+from spanlock.run.places import Place, step_place
+from spanlock.run.run import Run
+from spanlock.run.step import Step
+
+
+class UnansweredCallError(SpanlockError):
+    """Raised in place of running a pinned tool. The block fails even if the agent catches it."""
+
+
+@dataclass(frozen=True)
+class _Decision:
+    step: Step | None
+    override: Override | None = None
+    runs: bool = False
+
+
+class ToolPins:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        run, plan = journal.run, journal.plan
+        self._running = _with_steps_inside(run, plan)
+        self._sent = {
+            (step.cause, part.id): part.content
+            for step in run.steps
+            if step.exchange
+            for part in last_results(step.exchange.prompt)
+        }
+        self._steps: dict[str, list[Step]] = defaultdict(list)
+        for step in run.steps:
+            if step.kind == "tool" and step.evidence != "requested":
+                self._steps[step.name].append(step)
+        with_spans = {
+            step.instrumentor
+            for step in run.steps
+            if step.kind == "tool" and step.evidence == "span"
+        }
+        self.pinned = [
+            step
+            for step in run.steps
+            if step.kind == "tool"
+            and step.evidence != "requested"
+            and plan.pins_tool(step.name)
+            and step.index not in self._running
+            and not _is_frameworks_own(step, with_spans)
+        ]
+        self._finish = FinishLine(journal, self.pinned)
+
+    def call(self, call: ToolCall, run: Callable[[], Any]) -> Any:
+        decision = self._decide(call)
+        if decision.runs:
+            with _inside(decision.step):
+                return run()
+        if decision.step:
+            self._finish.wait(decision.step)
+        return _outcome(decision, call, self._sent)
+
+    async def call_async(self, call: ToolCall, run: Callable[[], Awaitable[Any]]) -> Any:
+        decision = self._decide(call)
+        if decision.runs:
+            with _inside(decision.step):
+                return await run()
+        if decision.step:
+            await self._finish.wait_async(decision.step)
+        return _outcome(decision, call, self._sent)
+
+    def _decide(self, call: ToolCall) -> _Decision:
+        journal, inside = self._journal, running_inside.get()
+        with journal.lock:
+            name = (
+                call.name
+                if call.name in self._steps
+                else next(
+                    (
+                        known
+                        for known in self._steps
+                        if call.relayed and same_name(known, call.name)
+                    ),
+                    call.name,
+                )
+            )
+            place = step_place("tool", name, "args")
+            args = journal.scrubber.clean(content_of(to_json(call.args)), place)
+            waiting = [
+                step for step in self._steps.get(name, ()) if step.index not in journal.served
+            ]
+            if (
+                inside
+                and inside.name == name
+                and all(step.parent != inside.index for step in waiting)
+            ):
+                return _Decision(inside, runs=True)  # The same call, at a second layer.
+            step = self._match(waiting, call, args, place)
+            override = journal.override_for(step, name, next(iter(waiting), None))
+            if step and not (override and override.fails and override.times is not None):
+                journal.served.add(step.index)
+            if override:
+                return _Decision(step, override)
+            if not journal.plan.pins_tool(name) or (step and step.index in self._running):
+                return _Decision(step, runs=True)
+            if (
+                step
+                and step.evidence != "span"
+                and isinstance(asked := _arguments(step)[0].data, dict)
+            ):
+                unrecorded = set(args.data if isinstance(args.data, dict) else ()) - set(asked)
+                journal.unchecked.update(f"{name}.args.{key}" for key in unrecorded)
+            if step is None:
+                raise UnansweredCallError(self._miss(waiting, name, args, place))
+            return _Decision(step)
+
+    def _match(
+        self, waiting: list[Step], call: ToolCall, args: Content, place: Place
+    ) -> Step | None:
+        """Calls that are alike in every way are answered in their recorded order."""
+        inside = running_inside.get()
+        by_id = [step for step in waiting if call.id and step.call_id == call.id]
+        # Where the model is pinned, an id is proof enough: the arguments came from the bundle.
+        if len(by_id) == 1 and self._journal.plan.model and len(call.id) > 12:
+            return by_id[0]
+        ranked = sorted(
+            waiting,
+            key=lambda step: (
+                step not in by_id,
+                inside is not None and step.parent != inside.index,
+                step.index,
+            ),
+        )
+        for exactly in (True, False):
+            for step in ranked:
+                if any(
+                    self._change(recorded, args, place, exactly) is None
+                    for recorded in _arguments(step)
+                ):
+                    return step
+        return None
+
+    def _change(
+        self, recorded: Content, given: Content, place: Place, exactly: bool
+    ) -> Change | None:
+        """A function may get more than the model asked for: defaults, or a connection."""
+        old, new = recorded.data, given.data
+        if not exactly and isinstance(new, dict):
+            if isinstance(old, dict):
+                given = content_of({key: new[key] for key in old if key in new})
+            elif len(new) == 1:
+                given = content_of(*new.values())
+        return self._journal.lens.change(recorded, given, place)
+
+    def _miss(self, waiting: list[Step], name: str, args: Content, place: Place) -> str:
+        for step in waiting[:1]:
+            if change := self._change(_arguments(step)[-1], args, place, exactly=True):
+                change = replace(
+                    change,
+                    expected=Excerpt(step_text(step)),
+                    actual=Excerpt(call_text(name, args.data)),
+                )
+                by_model = step.requested and not self._journal.plan.model
+                return self._journal.miss(
+                    Divergence(step.index, "tool call", change, "model" if by_model else "code")
+                )
+        return self._journal.miss_as_extra(call_text(name, args.data))
+
+
+def _arguments(step: Step) -> list[Content]:
+    return [
+        content for content in (visible(step.executed), visible(step.requested)) if content
+    ] or [content_of({})]
+
+
+def _outcome(
+    decision: _Decision, call: ToolCall, sent: Mapping[tuple[int | None, str], Content]
+) -> Any:
+    if decision.override is not None:
+        if (error := decision.override.error()) is not None:
+            raise error
+        return (
+            call.synthetic(decision.override.returns)
+            if call.synthetic
+            else decision.override.returns
+        )
+    step = decision.step
+    assert step is not None
+    if call.recorded is not None:
+        return call.recorded(step, sent.get((step.cause, step.call_id)) if step.call_id else None)
+    if step.error is not None and step.evidence == "span":
+        raise as_failure(step)
+    return as_value(step, call.function)
+
+
+@contextmanager
+def _inside(step: Step | None) -> Iterator[None]:
+    token = running_inside.set(step)
+    try:
+        yield
+    finally:
+        running_inside.reset(token)
+
+
+def _with_steps_inside(run: Run, plan: Plan) -> set[int]:
+    """Tools that must run for their inner steps to be reached. One is answered whole if it holds
+    only retrievals, which cannot be pinned, or if it is pinned by name and nothing inside it is."""
+    found: set[int] = set()
+    for step in reversed(run.steps):
+        is_pinned = (
+            plan.model
+            if step.kind == "model"
+            else step.kind == "tool" and plan.pins_tool(step.name)
+        )
+        if step.parent is not None and (
+            is_pinned or step.index in found or (step.kind == "model" and plan.all_tools)
+        ):
+            found.add(step.parent)
+    return found
+
+
+def _is_frameworks_own(step: Step, with_tool_spans: set[str]) -> bool:
+    """A handoff, or a call that a framework turned down, reaches no function."""
+    is_handoff = step.name.startswith("transfer_to_") and "agents" in step.instrumentor
+    return step.evidence == "inferred" and (is_handoff or step.instrumentor in with_tool_spans)

@@ -1,0 +1,1 @@
+"""The assertions that a run keeps, and holding a run to them."""

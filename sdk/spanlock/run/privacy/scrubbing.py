@@ -1,0 +1,231 @@
+"""Scrubbing: taking secrets out of a run's content, before anything is written or printed."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeAlias
+
+import msgspec
+from msgspec.structs import replace
+
+from spanlock.errors import SpanlockError
+from spanlock.run.canonical import Json
+from spanlock.run.content import Content, content_of
+from spanlock.run.message import Message, Prompt
+from spanlock.run.places import ANSWER, PARAMS, Place, part_place, selects, step_place
+from spanlock.run.privacy.replacing import Replacer
+from spanlock.run.privacy.screening import screen_for
+from spanlock.run.privacy.secrets import (
+    CREDENTIAL_FIELDS,
+    credentials_in,
+    fields_in_text,
+    folded,
+    placeholder,
+)
+from spanlock.run.rewriting import IN_OUTPUT, IN_PROMPT, IN_TOOLS, Rewriter
+from spanlock.run.run import Run
+from spanlock.run.step import Exchange
+
+Transform: TypeAlias = Callable[[str], str]
+
+_SHORTEST_IN_TEXT = 4  # A shorter value would be found inside innocent words and numbers.
+
+
+@dataclass(frozen=True)
+class ScrubRules:
+    fields: tuple[str, ...] = ()
+    """Keys at any depth, or paths."""
+    hooks: tuple[Transform, ...] = ()
+
+    def described(self) -> list[str]:
+        hooks = [f"transform:{getattr(hook, '__name__', 'hook')}" for hook in self.hooks]
+        return [*sorted(self.fields), *hooks]
+
+
+def scrubbed(run: Run, rules: ScrubRules) -> Run:
+    scrubber = Scrubber(rules)
+    scrubber.learn(_contents(run))
+    scrubber.label(
+        "\n".join({name for step in run.steps for name in (*step.path, step.error or "")})
+    )
+    run.manifest.gaps = [
+        replace(gap, reason=scrubber.label(gap.reason)) for gap in run.manifest.gaps
+    ]
+    clean = scrubber.rewrite(run) if scrubber.has_work else run
+    clean.manifest.scrubbed = sorted({*run.manifest.scrubbed, *rules.described()})
+    clean.scrub = lambda content, place=ANSWER: scrubber.clean(content, place)
+    return clean
+
+
+def scrubbed_afresh(run: Run, rules: ScrubRules) -> Run:
+    """A bundle was scrubbed by the rules of its day. The run that is given stays as it is."""
+    is_current = set(rules.described()) <= set(run.manifest.scrubbed)
+    if is_current or run.manifest.content == "redacted":
+        return run
+    twin = copy.copy(run)
+    twin.manifest = replace(run.manifest)
+    return scrubbed(twin, rules)
+
+
+class Scrubber(Rewriter):
+    """A secret that is learned in one place is replaced in every other."""
+
+    def __init__(self, rules: ScrubRules) -> None:
+        super().__init__()
+        self._hooks = rules.hooks
+        self._keys, self._paths = _keys_and_paths(rules.fields)
+        self._secrets: set[str] = set()
+        self._has_fields = False
+        self._replacer: Replacer | None = None
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._secrets or self._has_fields or self._hooks)
+
+    def clean(self, content: Content, place: Place) -> Content:
+        self.learn([(content, place)])
+        return self.content(content, place) if self.has_work else content
+
+    def learn(self, contents: Sequence[tuple[Content, Place]]) -> None:
+        if not self._paths and "" not in self._keys:  # Those go by place, which a screen ignores.
+            suspects = screen_for(self._keys).suspects([content for content, _ in contents])
+            contents = [item for item in contents if item[0].digest in suspects] if suspects else ()
+        for content, place in contents:
+            self.search(content, place)
+
+    def search(self, content: Content, place: Place) -> None:
+        if content.readable:
+            self._learn(content.data, place, "", self._is_named("", place, ""))
+
+    def content(self, content: Content, place: Place) -> Content:
+        if not content.readable:
+            return content
+        data = content.data
+        clean = self._rewritten(data, place, "", self._is_named("", place, ""))
+        if clean == data:
+            return content
+        was_text = isinstance(content.value, str) and not isinstance(clean, str)
+        return content_of(msgspec.json.encode(clean).decode() if was_text else clean)
+
+    def label(self, text: str) -> str:
+        self._add(credentials_in(text))
+        return self._without_secrets(text)
+
+    def _exchange(self, exchange: Exchange, output_place: tuple[str, ...]) -> Exchange:
+        clean = super()._exchange(exchange, output_place)
+        if exchange.input_tokens or exchange.output_tokens:  # Ids spell out what was scrubbed.
+            bare = replace(exchange, input_tokens=None, output_tokens=None)
+            bare_clean = replace(clean, input_tokens=None, output_tokens=None)
+            if bare.fingerprint() != bare_clean.fingerprint() or exchange.output != clean.output:
+                return bare_clean
+        return clean
+
+    def _is_named(self, key: str, place: Place, below: str) -> bool:
+        if place.names[0].startswith("tools."):
+            return False  # A schema's `password` describes the field, and is not one.
+        return folded(key) in self._keys or any(selects(path, place, below) for path in self._paths)
+
+    def _add(self, secrets: list[str]) -> None:
+        if not self._secrets.issuperset(secrets):
+            self._secrets.update(secrets)
+            self._replacer = None
+
+    def _learn(self, data: Json, place: Place, below: str, named: bool) -> None:
+        if isinstance(data, dict):
+            for key, item in data.items():
+                self._add(credentials_in(key))
+                path = f"{below}.{key}"
+                self._learn(item, place, path, named or self._is_named(key, place, path))
+        elif isinstance(data, list):
+            for index, item in enumerate(data):
+                self._learn(item, place, f"{below}[{index}]", named)
+        elif named and _is_value(data):
+            self._has_fields = True
+            self._add([str(data)] if len(str(data)) >= _SHORTEST_IN_TEXT else [])
+        elif isinstance(data, str):
+            self._add(credentials_in(data))
+            text = folded(data)
+            if any(key in text for key in self._keys) and not place.names[0].startswith("tools."):
+                fields = fields_in_text(self._keys).finditer(data)
+                values = (found[found.lastindex or 0] for found in fields)
+                self._add([value for value in values if len(value) >= _SHORTEST_IN_TEXT])
+
+    def _rewritten(self, data: Json, place: Place, below: str, named: bool) -> Json:
+        if isinstance(data, dict):
+            paths = {key: f"{below}.{key}" for key in data}
+            return {
+                self._without_secrets(key): self._rewritten(
+                    data[key], place, path, named or self._is_named(key, place, path)
+                )
+                for key, path in paths.items()
+            }
+        if isinstance(data, list):
+            return [
+                self._rewritten(item, place, f"{below}[{index}]", named)
+                for index, item in enumerate(data)
+            ]
+        if _is_value(data) and (named or str(data) in self._secrets):
+            return placeholder(str(data))
+        return self._transformed(self._without_secrets(data)) if isinstance(data, str) else data
+
+    def _without_secrets(self, text: str) -> str:
+        if not self._secrets:
+            return text
+        self._replacer = self._replacer or Replacer(self._secrets)
+        return self._replacer.replaced(text)
+
+    def _transformed(self, text: str) -> str:
+        for hook in self._hooks:
+            try:
+                result: object = hook(text)
+            except Exception as error:  # Its message may hold the very text that it was to scrub.
+                result = error
+            if not isinstance(result, str):
+                raise SpanlockError(
+                    f"The transform hook gave {type(result).__name__} in place of text, so nothing "
+                    "is written or compared. Make it return a string for every string."
+                )
+            text = result
+        return text
+
+
+@lru_cache(maxsize=16)
+def _keys_and_paths(fields: tuple[str, ...]) -> tuple[frozenset[str], list[str]]:
+    keys = CREDENTIAL_FIELDS | {folded(field) for field in fields if "." not in field}
+    return keys, [field for field in fields if "." in field]
+
+
+def _is_value(data: Json) -> bool:
+    return data is not None and data != "" and not isinstance(data, bool)
+
+
+def _contents(run: Run) -> list[tuple[Content, Place]]:
+    """Each distinct value once."""
+    found = [(run.given_answer, ANSWER)] if run.given_answer else []
+    found += [(check.value, check.place) for check in run.manifest.expectations if check.value]
+    messages: dict[Message, tuple[str, ...]] = {}
+    links: set[Prompt] = set()
+    for step in run.steps:
+        if (exchange := step.exchange) is None:
+            fields = (("args", step.requested), ("args", step.executed), ("result", step.returned))
+            for field, content in fields:
+                if content is not None:
+                    found.append((content, step_place(step.kind, step.name, field)))
+            continue
+        if exchange.params:
+            found.append((exchange.params, PARAMS))
+        if exchange.tools:
+            messages.setdefault(exchange.tools, IN_TOOLS)
+        for choice in exchange.output or ():
+            messages.setdefault(choice, IN_OUTPUT)
+        link = exchange.prompt
+        while link is not None and link not in links:
+            links.add(link)
+            messages.setdefault(link.message, IN_PROMPT)
+            link = link.earlier
+    return found + [
+        (part.content, part_place(within, message.role, part))
+        for message, within in messages.items()
+        for part in message.parts
+    ]
