@@ -5,7 +5,7 @@ from itertools import combinations, zip_longest
 from pathlib import Path
 
 import spanlock
-from spanlock.comparison.report import cause_line, token_text
+from spanlock.comparison.lines import cause_line, token_text
 from spanlock.comparison.tokens import first_id
 from spanlock.run.display import printable
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from spanlock.bundle.names import bundles_in
 from spanlock.comparison.compare import compare_with
 from spanlock.comparison.options import Options
 from spanlock.comparison.outcome import Outcome
@@ -16,11 +17,10 @@ from spanlock.run.canonical import combine
 from spanlock.run.manifest import ContentLevel, StagingCheck
 from spanlock.run.masks import Mask, parse_masks
 from spanlock.run.message import MEDIA, TEXT
-from spanlock.run.places import part_place
+from spanlock.run.places import IN_PROMPT, part_place
 from spanlock.run.privacy.redacted import needed_key
 from spanlock.run.privacy.sealing import Key, Sealer
-from spanlock.run.rewriting import IN_PROMPT
-from spanlock.run.run import Run
+from spanlock.run.run import Run, first_prompt
 
 NO_BASELINE = "the case has no baseline"
 _ANY_KEY = Key("input")
@@ -29,12 +29,7 @@ _Lens = tuple[Key, tuple[Mask, ...]]
 
 def read_baselines(folder: Path) -> dict[str, Run]:
     """By name: the bundle's path in the folder, without `.parquet`."""
-    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*.parquet")))
-    runs = {
-        path.with_suffix("").as_posix(): load(folder / path)
-        for path in paths
-        if not any(part.startswith(".") for part in path.parts)
-    }
+    runs = {name: load(path) for name, path in bundles_in(folder).items()}
     if not runs:
         raise SpanlockError(
             f"--baselines {folder} holds no bundle. Give the folder that `pytest --record` or "
@@ -107,7 +102,7 @@ class Baselines:
 
 def _input_of(run: Run, lens: _Lens) -> str:
     """A digest of what the first prompt holds besides instructions. Empty if that is unseen."""
-    prompt = next((step.exchange.prompt for step in run.steps if step.exchange), None)
+    prompt = first_prompt(run)
     sealer, digests = Sealer("redacted", lens[1], lens[0]), []
     for message in prompt.messages() if prompt else ():
         for part in message.parts if message.role not in ("system", "developer") else ():

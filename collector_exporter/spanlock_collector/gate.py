@@ -10,7 +10,7 @@ from typing import Any
 
 from spanlock.bundle.folder import Folder
 from spanlock.comparison.outcome import Verdict
-from spanlock.run.display import counted
+from spanlock.run.display import at_most, counted
 from spanlock.run.manifest import Manifest, StagingCheck
 from spanlock.run.run import Run
 from spanlock_collector.baselines import hash_of, result_of
@@ -43,7 +43,7 @@ class Window:
 @dataclass
 class _Cause:
     runs: int = 0
-    baselines: Counter[str] = field(default_factory=Counter)
+    baselines: set[str] = field(default_factory=set)
     example: str = ""
 
 
@@ -111,7 +111,7 @@ class Summary:
         )
         for (verdict, cause), found in self._ranked():
             yield f"  {found.runs:>5} {verdict}: {cause}"
-            cases = _some(sorted(found.baselines)) or "no known case"
+            cases = ", ".join(at_most(sorted(found.baselines), _MOST_NAMED)) or "no known case"
             yield f"        in {cases}; such as the run {found.example}"
         if self.unexercised:
             yield f"Not exercised: {', '.join(self.unexercised)}"
@@ -145,7 +145,7 @@ class Summary:
         if verdict != "match":
             found = self._causes[verdict, cause]
             found.runs += 1
-            found.baselines[check.baseline] += 1
+            found.baselines.add(check.baseline)
             found.example = found.example or run_id
 
     def _ranked(self) -> list[tuple[tuple[str, str], _Cause]]:
@@ -167,8 +167,3 @@ def settled(output: Folder, summarise: Callable[[], Summary], wait: float) -> Su
             # Once the last case has come, so must whatever was sent along with it.
             had_cases, asked = not summary.awaits_cases, datetime.now(timezone.utc)
         time.sleep(_POLL_SECONDS)
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

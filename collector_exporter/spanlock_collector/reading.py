@@ -15,7 +15,7 @@ from spanlock.run.display import shortened
 from spanlock.run.manifest import ANY_STEP, Gap
 from spanlock.run.message import TOOL_RESULT
 from spanlock.run.privacy.secrets import without_credentials
-from spanlock.run.run import Run
+from spanlock.run.run import Run, first_prompt
 from spanlock.run.span import Attributes, Log, Span
 from spanlock_collector.spool.parcels import items_of
 from spanlock_collector.spool.traces import Waiting, WaitingTraces
@@ -74,7 +74,7 @@ class Reading:
 
     def answered_requests(self) -> Iterator[str]:
         """The ids of the tool calls, made before the run began, that its first prompt answers."""
-        prompt = next((step.exchange.prompt for step in self.run.steps if step.exchange), None)
+        prompt = first_prompt(self.run)
         for link in prompt.backwards() if prompt else ():
             if link.message.role == "assistant":
                 break

@@ -7,9 +7,11 @@ from spanlock.assemble.doubles import merge_doubles
 from spanlock.assemble.gaps import step_gaps, unreadable_span
 from spanlock.assemble.intake import Intake
 from spanlock.assemble.order import in_canonical_order
-from spanlock.assemble.tools import link_tools
-from spanlock.assemble.tree import Node, locate, plant
+from spanlock.assemble.tool_results import bind_results
+from spanlock.assemble.tool_spans import bind_spans
+from spanlock.assemble.tree import START, Node, locate, plant
 from spanlock.dialects.call import Call
+from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.run.content import HIDDEN, Content, content_of, visible
 from spanlock.run.manifest import Source
 from spanlock.run.run import Run, content_hash_of
@@ -22,7 +24,7 @@ def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = Non
     nodes = plant(calls)
     merge_doubles(nodes)
     locate(nodes)
-    ordered = in_canonical_order(nodes, link_tools(nodes, intake.book))
+    ordered = in_canonical_order(nodes, _with_tool_steps(nodes, intake.book))
     origin = min((call.start for call in calls), default=0)
     indexes = {node: index for index, node in enumerate(ordered)}
     steps = [_step(node, indexes, origin) for node in ordered]
@@ -47,12 +49,12 @@ def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = Non
 def _step(node: Node, indexes: dict[Node, int], origin: int) -> Step:
     call = node.call
     assert call.kind is not None and call.kind != "agent" and call.kind != "plain"
-    evidence: Evidence = "span" if node.has_span else "inferred" if node.reply else "requested"
+
     step = Step(
         index=indexes[node],
         kind=call.kind,
         name=call.name,
-        evidence=evidence,
+        evidence=_evidence(node),
         path=node.path,
         error=call.error,
         parent=indexes.get(node.container) if node.container else None,
@@ -79,6 +81,12 @@ def _step(node: Node, indexes: dict[Node, int], origin: int) -> Step:
         _fill_arguments_and_result(step, node)
     step.fingerprint = step.compute_fingerprint()
     return step
+
+
+def _evidence(node: Node) -> Evidence:
+    if node.has_span:
+        return "span"
+    return "inferred" if node.reply else "requested"
 
 
 def _fill_arguments_and_result(step: Step, node: Node) -> None:
@@ -126,3 +134,15 @@ def _answer_from_tool(nodes: list[Node], answerer: Node | None) -> Content | Non
         and node.container is answerer.container
     ]
     return finals[-1].call.result if finals else None
+
+
+def _with_tool_steps(nodes: list[Node], book: PromptBook) -> list[Node]:
+    """The run's steps. A tool's step joins its request, its span and its result."""
+    models = sorted(
+        [node for node in nodes if node.is_step and node.call.kind == "model"], key=START
+    )
+    spans = [node for node in nodes if node.is_step and node.call.kind == "tool"]
+    bind_results(models, book)
+    bind_spans(models, spans)
+    spanless = [tool for model in models for tool in model.tools if not tool.has_span]
+    return [node for node in nodes if node.is_step] + spanless

@@ -1,14 +1,14 @@
 """Gaps: what happened in a step that its spans do not show."""
 
+from collections.abc import Collection
 from operator import attrgetter
 
 from spanlock.dialects.advice import FLAWS, content_setting
 from spanlock.dialects.call import Call
-from spanlock.dialects.shapes.prompts import Link
-from spanlock.run.content import visible
+from spanlock.dialects.shapes.link import Link
 from spanlock.run.manifest import ANY_STEP, Gap
 from spanlock.run.message import Message
-from spanlock.run.step import Step
+from spanlock.run.step import Step, arguments_of
 
 _is_hidden = attrgetter("content.hidden")
 _NOUNS = {"tools": "tool definitions", "args": "arguments"}
@@ -42,9 +42,7 @@ def _hidden_fields(step: Step) -> list[str]:
         if step.output_hidden or (any_hidden and any(map(_has_hidden, exchange.said()))):
             fields.append("output")
         return fields
-    if not (visible(step.requested) or visible(step.executed)) and (
-        step.requested or step.executed
-    ):
+    if not (arguments_of(step)) and (step.requested or step.executed):
         fields.append("args")
     if step.returned is not None and step.returned.hidden:
         fields.append("result")
@@ -53,3 +51,9 @@ def _hidden_fields(step: Step) -> list[str]:
 
 def _has_hidden(message: Message) -> bool:
     return any(map(_is_hidden, message.parts))
+
+
+def missing_parents(calls: Collection[Call]) -> set[str]:
+    """The ids of spans that never came, though spans inside them did."""
+    known = {(call.trace_id, call.span_id) for call in calls}
+    return {call.parent_id for call in calls if (call.trace_id, call.parent_id) not in known} - {""}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -49,12 +49,9 @@ class Intake:
                 self._logs.setdefault(key, []).append(item.event)
         elif key not in self._calls or self._calls[key].kind == "plain":
             # A redelivered span counts once, but an early copy gives way to the real one.
-            self._read(
-                key,
-                item
-                if item.instrumentor
-                else replace(item, instrumentor=guessed_instrumentor(item)),
-            )
+            if not item.instrumentor:
+                item = replace(item, instrumentor=guessed_instrumentor(item))
+            self._read(key, item)
 
     def calls(self) -> list[Call]:
         for key, (span, logs_read) in list(self._awaiting_logs.items()):
@@ -64,7 +61,7 @@ class Intake:
 
     def forget(self, trace_ids: Collection[str]) -> None:
         """Let go of traces that have been written."""
-        tables: tuple[dict[SpanKey, object], ...] = (self._calls, self._logs, self._awaiting_logs)  # type: ignore[assignment]
+        tables: list[dict[SpanKey, Any]] = [self._calls, self._logs, self._awaiting_logs]
         for table in tables:
             for key in [key for key in table if key[0] in trace_ids]:
                 del table[key]

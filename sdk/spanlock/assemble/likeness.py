@@ -6,10 +6,11 @@ from msgspec.structs import fields, replace
 from spanlock.dialects.call import Call
 from spanlock.run import message as kinds
 from spanlock.run.canonical import combine
-from spanlock.run.content import Content, visible
+from spanlock.run.content import Content, digest_or_empty, visible
 from spanlock.run.message import Message
 
 _FIELDS = tuple(field.name for field in fields(Call))
+_BY_ID = 8  # More than all other evidence together.
 
 
 class Traits(Struct, frozen=True, gc=False):
@@ -31,7 +32,7 @@ def traits_of(call: Call) -> Traits:
         returned = _gist(call.output[0]) if call.output else ""
     else:
         lone = call.bare_args and call.args is not None and not isinstance(call.args.data, dict)
-        given, returned = "" if lone else _digest(call.args), ""
+        given, returned = "" if lone else digest_or_empty(call.args), ""
     return Traits(
         str(call.kind),
         call.name,
@@ -49,11 +50,8 @@ def agreement(one: Traits, other: Traits) -> int:
     if one.kind != other.kind:
         return -1
     if one.id and other.id:
-        return (
-            8
-            if one.id == other.id and (one.kind == "model" or same_name(one.name, other.name))
-            else -1
-        )
+        is_same = one.id == other.id and (one.kind == "model" or same_name(one.name, other.name))
+        return _BY_ID if is_same else -1
     if not same_name(one.name, other.name) or (one.kind == "model" and one.failed != other.failed):
         return -1
     score = 0
@@ -109,10 +107,6 @@ def united(outer: Call, inner: Call) -> Call:
 def _richness(call: Call) -> int:
     contents = (call.prompt, call.output, visible(call.args), visible(call.result))
     return sum(content is not None for content in contents)
-
-
-def _digest(content: Content | None) -> str:
-    return content.fingerprint() if content else ""
 
 
 def _gist(message: Message) -> str:

@@ -198,12 +198,8 @@ def _content_key(block: _Block) -> list[tuple[bool, tuple[str, ...], str, str, s
     for step in block.steps:
         call = step.call
         if call.prompt is not None:
-            given = (
-                str(call.prompt.message.parts[0].content.value)[:200]
-                if call.prompt.message.parts
-                else ""
-            )
-            given += call.prompt.fingerprint()
+            opening = "".join(str(part.content.value) for part in call.prompt.message.parts[:1])
+            given = opening[:200] + call.prompt.fingerprint()
         else:
             args = visible(step.request.content if step.request else call.args)
             given = canonical_bytes(args.data).decode() if args else ""

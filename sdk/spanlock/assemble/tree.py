@@ -74,9 +74,9 @@ def _strands(nodes: list[Node]) -> list[Node]:
             by_parent[node.parent][node.call.strand].append(node)
     added = []
     for parent, strands in by_parent.items():
-        for members in (
-            members for members in strands.values() if len(strands) > 1 and len(members) > 1
-        ):
+        for members in strands.values():
+            if len(strands) == 1 or len(members) == 1:
+                continue
             first, end = members[0].call, max(member.end for member in members)
             around = Node(
                 Call(

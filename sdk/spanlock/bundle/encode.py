@@ -104,10 +104,8 @@ class _StepEncoder:
         for link in prompt.backwards():
             if link in self._homes:
                 home, length = self._homes[link]
-                stored.back, stored.keep = (
-                    index - home,
-                    None if length == link.length else link.length,
-                )
+                stored.back = index - home
+                stored.keep = None if length == link.length else link.length
                 break
             added.append(link.message)
             self._homes[link] = (index, prompt.length)

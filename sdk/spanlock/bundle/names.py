@@ -1,6 +1,7 @@
 """From the name of a test's block or a suite's case to its bundle."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from spanlock.errors import SpanlockError
@@ -26,3 +27,15 @@ def bundle_path(folder: Path, name: object) -> Path:
             "name on every system. Use one such as 'refund' or 'billing/refund'."
         )
     return path
+
+
+def bundles_in(folder: Path) -> dict[str, Path]:
+    """By name, without those in hidden folders."""
+    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*.parquet")))
+    return {
+        path.with_suffix("").as_posix(): folder / path for path in paths if is_visible(path.parts)
+    }
+
+
+def is_visible(parts: Iterable[str]) -> bool:
+    return not any(part.startswith(".") for part in parts)

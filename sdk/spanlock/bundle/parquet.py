@@ -18,7 +18,6 @@ from spanlock.run.manifest import FORMAT_VERSION
 from spanlock.run.run import Run
 from spanlock.version import __version__
 
-MAGIC = b"PAR1"
 MAX_CONTENT_BYTES = 2 << 30
 _COUNTERS = ("step", "start_ns", "input_tokens")
 _ENCODINGS = frozenset({"PLAIN", "RLE", "BIT_PACKED", "DELTA_BINARY_PACKED"})

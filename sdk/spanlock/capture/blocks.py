@@ -76,15 +76,11 @@ class Block:
 
 def current_block() -> Block | None:
     """The block whose context this is, else the only open one."""
-    block = _current.get()
-    if block is not None:
+    if (block := _current.get()) is not None:
         return block if block.is_open else None
-    innermost = open_blocks[-1:]
-    return (
-        innermost[0]
-        if innermost and all(other in innermost[0].chain for other in open_blocks)
-        else None
-    )
+    blocks = open_blocks.copy()  # Another thread may close one meanwhile.
+    are_nested = blocks and all(other in blocks[-1].chain for other in blocks)
+    return blocks[-1] if are_nested else None
 
 
 def has_block_context() -> bool:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from spanlock.assemble.build import build_run
+from spanlock.assemble.gaps import missing_parents
 from spanlock.assemble.intake import Intake
 from spanlock.bundle.privacy import load_privacy
 from spanlock.errors import SpanlockError
@@ -99,10 +100,10 @@ def run_child(
     finally:
         listener.stop()
     calls = intake.calls()
-    known = {call.span_id for call in calls} | {""}
+
     if not calls:
         intake.gaps.append(Gap(ANY_STEP, "the command sent no spans", _NO_SPANS))
-    elif any(call.parent_id not in known for call in calls):
+    elif missing_parents(calls):
         intake.gaps.append(
             Gap(ANY_STEP, "a span never arrived, though spans inside it did", _FLUSH)
         )

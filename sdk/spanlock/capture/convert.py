@@ -13,12 +13,8 @@ from spanlock.run.span import Attributes, Event, Log, Span
 
 
 def span_of(span: ReadableSpan) -> Span:
-    context, parent, scope, status = (
-        span.context,
-        span.parent,
-        span.instrumentation_scope,
-        span.status,
-    )
+    context, parent = span.context, span.parent
+    scope, status = span.instrumentation_scope, span.status
     events = [*map(_event_of, span.events)]
     start = span.start_time or 0
     return Span(

@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from spanlock.assemble.build import build_run
+from spanlock.assemble.gaps import missing_parents
 from spanlock.assemble.grouping import group_calls
 from spanlock.assemble.intake import Intake
 from spanlock.bundle.privacy import load_privacy
@@ -111,8 +112,7 @@ class BundleExporter(SpanExporter):
 
     def _lost_parents(self, calls: Sequence[Call]) -> list[Gap]:
         """An exporter does not see spans begin, but a parent that never came is open or lost."""
-        known = {call.span_id for call in calls} | self._remote_parents | {""}
-        if all(call.parent_id in known for call in calls):
+        if missing_parents(calls) <= self._remote_parents:
             return []
         return [
             Gap(ANY_STEP, "a span was still open, or was dropped before export", _USE_PROCESSOR)

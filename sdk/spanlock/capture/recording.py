@@ -9,7 +9,7 @@ from spanlock.capture.blocks import Block, is_step
 from spanlock.capture.feed import still_open
 from spanlock.capture.untraced import reasons_for_no_steps
 from spanlock.errors import SpanlockError
-from spanlock.run.manifest import ANY_STEP, Gap
+from spanlock.run.manifest import ANY_STEP, LEFTOVER_WORK, Gap
 from spanlock.run.privacy.scrubbing import ScrubRules, Transform, scrubbed
 from spanlock.run.run import Run
 from spanlock.scope.detector import LiveScope
@@ -88,7 +88,7 @@ class Recording:
         if not run.steps:
             run.manifest.gaps += reasons_for_no_steps()
         if self._had_leftovers:
-            run.manifest.boundary.not_captured.append("work left over from an earlier block")
+            run.manifest.boundary.not_captured.append(LEFTOVER_WORK)
         return scrubbed(run, self._rules)
 
 

@@ -1,22 +1,16 @@
 """`spanlock.step()`."""
 
-import contextlib
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from types import TracebackType
 from typing import Any, Literal
 
-import msgspec
 from opentelemetry import trace
 
+from spanlock.capture.attributes import encoded_messages, token_attributes
 from spanlock.capture.emitting import current, encoded, is_listened_to, note_failure, start_span
 from spanlock.dialects import native
-from spanlock.dialects.shapes.messages import read_messages
 from spanlock.errors import SpanlockError
-from spanlock.run import message as kinds
-from spanlock.run.canonical import Json
-from spanlock.run.message import Part
-from spanlock.run.objects import to_json
 
 StepKind = Literal["custom", "model", "retrieval", "embedding", "agent"]
 
@@ -63,11 +57,13 @@ class OpenStep:
         if not self._span.is_recording():
             return
         if self._kind == "model":
-            self._span.set_attribute("gen_ai.output.messages", _messages(output, "assistant"))
+            self._span.set_attribute(
+                "gen_ai.output.messages", encoded_messages(output, "assistant")
+            )
         else:
             self._span.set_attribute(native.STEP_OUTPUT, encoded(output))
         self._span.set_attributes(
-            _token_attributes({native.OUTPUT_IDS: token_ids, native.OUTPUT_TEXTS: tokens})
+            token_attributes({native.OUTPUT_IDS: token_ids, native.OUTPUT_TEXTS: tokens})
         )
 
     def __enter__(self) -> "OpenStep":
@@ -123,81 +119,18 @@ def step(
         return _IDLE
     attributes = {
         native.STEP_NAME: name,
-        **_token_attributes({native.INPUT_IDS: token_ids, native.INPUT_TEXTS: tokens}),
+        **token_attributes({native.INPUT_IDS: token_ids, native.INPUT_TEXTS: tokens}),
     }
     if kind != "custom":
         attributes["gen_ai.operation.name"] = _OPERATIONS[kind]
         named = {"agent": "gen_ai.agent.name", "retrieval": "gen_ai.data_source.id"}
         attributes[named.get(kind, "gen_ai.request.model")] = name
     if kind == "model":
-        attributes[native.PARAMS] = encoded(params or {})
+        attributes[native.REQUEST_PARAMS] = encoded(params or {})
         attributes["gen_ai.tool.definitions"] = encoded(list(tools or ()))
         if input is not _NOT_GIVEN:
-            attributes["gen_ai.input.messages"] = _messages(input, "user")
+            attributes["gen_ai.input.messages"] = encoded_messages(input, "user")
     elif input is not _NOT_GIVEN:
         is_query = kind == "retrieval" and isinstance(input, str)
         attributes[native.STEP_INPUT] = encoded({"query": input} if is_query else input)
     return OpenStep(name, kind, attributes, tracer_provider)
-
-
-def _token_attributes(values: Mapping[str, Iterable[object] | None]) -> dict[str, str]:
-    return {key: _encoded_tokens(value) for key, value in values.items() if value is not None}
-
-
-def _encoded_tokens(tokens: Any) -> str:
-    items = tokens.tolist() if hasattr(tokens, "tolist") else list(tokens)
-    # A prompt has thousands, which are too many to convert one by one.
-    if isinstance(items, list) and set(map(type, items)) <= {int, str}:
-        with contextlib.suppress(UnicodeError):
-            return msgspec.json.encode(items).decode()
-    items = to_json(items)
-    if not isinstance(items, list):
-        return encoded([items])
-    is_batch_of_one = len(items) == 1 and isinstance(items[0], list)
-    return encoded(items[0] if is_batch_of_one else items)
-
-
-def _messages(value: object, role: str) -> str:
-    """Messages in any provider's shape, in that of the GenAI conventions."""
-    data = to_json(value)
-    items = data if isinstance(data, list) else [data]
-    if all(
-        isinstance(item, dict) and not {"role", "content", "tool_calls"}.isdisjoint(item)
-        for item in items
-    ):
-        with contextlib.suppress(ValueError, AttributeError, TypeError):
-            messages = read_messages(items, role)
-            return encoded(
-                [
-                    {
-                        "role": item.role,
-                        "name": item.name or None,
-                        "parts": [*map(_part, item.parts)],
-                    }
-                    for item in messages
-                ]
-            )
-    return encoded(
-        [
-            {
-                "role": role,
-                "parts": [
-                    {"type": "text", "content": data if isinstance(data, str) else encoded(data)}
-                ],
-            }
-        ]
-    )
-
-
-def _part(part: Part) -> Json:
-    value = part.content.value if part.content.readable else None
-    if part.type == kinds.TOOL_CALL:
-        return {"type": "tool_call", "id": part.id, "name": part.name, "arguments": value or {}}
-    if part.type == kinds.TOOL_RESULT:
-        return {"type": "tool_call_response", "id": part.id, "name": part.name, "response": value}
-    return {
-        "type": {kinds.MEDIA: "blob", kinds.OBSERVATION: "server_tool_call_response"}.get(
-            part.type, part.type
-        ),
-        "content": value,
-    }

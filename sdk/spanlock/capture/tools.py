@@ -1,7 +1,7 @@
 """`@spanlock.tool`."""
 
 import inspect
-from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any, TypeVar, overload
@@ -11,6 +11,7 @@ from opentelemetry import trace
 from spanlock.capture.blocks import current_gate
 from spanlock.capture.emitting import current, encoded, is_listened_to, note_failure, start_span
 from spanlock.capture.gate import ToolCall, decorated_names
+from spanlock.capture.generators import Streaming, async_generator, generator
 from spanlock.errors import SpanlockError
 from spanlock.run.canonical import Json
 from spanlock.run.objects import to_json
@@ -108,9 +109,9 @@ class Tool:
     def wrapper(self) -> Callable[..., Any]:
         function = self._function
         if inspect.isasyncgenfunction(function):
-            return wraps(function)(self._async_generator())
+            return wraps(function)(async_generator(self._stream))
         if inspect.isgeneratorfunction(function):
-            return wraps(function)(self._generator())
+            return wraps(function)(generator(self._stream))
         return wraps(function)(
             self._coroutine() if inspect.iscoroutinefunction(function) else self._plain()
         )
@@ -159,11 +160,8 @@ class Tool:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if not (always or is_listened_to()):
                 return function(*args, **kwargs)
-            call, run, gate = (
-                self._call(args, kwargs),
-                partial(function, *args, **kwargs),
-                current_gate(),
-            )
+            call, gate = self._call(args, kwargs), current_gate()
+            run = partial(function, *args, **kwargs)
             with self._span(call) as span, current(span):
                 result = gate.call(call, run) if gate else run()
                 span.set_attribute(_RESULT, encoded(result))
@@ -177,11 +175,8 @@ class Tool:
         async def wrapper(*args: Any, **kwargs: Any) -> Any:
             if not (always or is_listened_to()):
                 return await function(*args, **kwargs)
-            call, run, gate = (
-                self._call(args, kwargs),
-                partial(function, *args, **kwargs),
-                current_gate(),
-            )
+            call, gate = self._call(args, kwargs), current_gate()
+            run = partial(function, *args, **kwargs)
             with self._span(call) as span, current(span):
                 result = await (gate.call_async(call, run) if gate else run())
                 span.set_attribute(_RESULT, encoded(result))
@@ -190,11 +185,8 @@ class Tool:
         return wrapper
 
     @contextmanager
-    def _stream(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Iterator[tuple[Any, trace.Span, Callable[[Any], None]]]:
-        """A generator's result is what it yielded, which a pin gives as a list. Its span is
-        current only while it runs, as it may be resumed or closed from another task."""
+    def _stream(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Streaming]:
+        """A generator's result is what it yielded, which a pin gives as a list."""
         run = partial(self._function, *args, **kwargs)
         if self._provider is None and not is_listened_to():
             yield run(), trace.INVALID_SPAN, lambda item: None
@@ -207,48 +199,3 @@ class Tool:
                 yield source, span, lambda item: items.append(to_json(item))
             finally:
                 span.set_attribute(_RESULT, encoded(items))
-
-    def _generator(self) -> Callable[..., Any]:
-        def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-            with self._stream(args, kwargs) as (source, span, keep):
-                source = source if inspect.isgenerator(source) else (item for item in source)
-                resume: Callable[[Any], Any] = source.send
-                sent = None
-                while True:
-                    try:
-                        with current(span):
-                            item = resume(sent)
-                    except StopIteration as stop:
-                        return stop.value
-                    keep(item)
-                    try:
-                        resume, sent = source.send, (yield item)
-                    except BaseException as error:
-                        resume, sent = source.throw, error
-
-        return wrapper
-
-    def _async_generator(self) -> Callable[..., Any]:
-        async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-            with self._stream(args, kwargs) as (source, span, keep):
-                source = source if inspect.isasyncgen(source) else _one_by_one(source)
-                resume: Callable[[Any], Any] = source.asend
-                sent = None
-                while True:
-                    try:
-                        with current(span):
-                            item = await resume(sent)
-                    except StopAsyncIteration:
-                        return
-                    keep(item)
-                    try:
-                        resume, sent = source.asend, (yield item)
-                    except BaseException as error:
-                        resume, sent = source.athrow, error
-
-        return wrapper
-
-
-async def _one_by_one(items: Iterable[Any]) -> AsyncGenerator[Any, Any]:
-    for item in items:
-        yield item

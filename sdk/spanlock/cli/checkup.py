@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from spanlock.comparison.report import sampling_warning
+from spanlock.comparison.lines import sampling_warning
 from spanlock.dialects.advice import NOTHING_TRACED
 from spanlock.formats.sources import Reader
 from spanlock.run.display import counted

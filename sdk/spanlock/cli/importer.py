@@ -95,13 +95,8 @@ class Importer:
             write_bundle(run, path, level, old.masks(self._options.masks), self._privacy)
             levels.add(level)
             written += 1
-            if run.manifest.gaps:
-                self._fixes.update(
-                    dict.fromkeys(
-                        f"Some runs have gaps: {gap.reason}. {gap.fix}"
-                        for gap in run.manifest.gaps[:1]
-                    )
-                )
+            for gap in run.manifest.gaps[:1]:
+                self._fixes[f"Some runs have gaps: {gap.reason}. {gap.fix}"] = None
         self._close(f"Wrote {counted(written, 'bundle')} to {out}.")
         if not written and not existing:
             raise self._nothing_written()
@@ -162,17 +157,11 @@ class Importer:
         if len(first) > 1:
             is_bundle = out.suffix == ".parquet"
             otherwise = "or give -o a folder" if is_bundle else "or join them with --group-by"
-            lines = [f"  {run_line(run)}" for run in first[:_MOST]] + ["  and more"] * (
-                len(first) > _MOST
-            )
+            lines = [*map(run_line, first[:_MOST]), *("and more" for _ in first[_MOST:])]
+            listing = "".join(f"  {line}\n" for line in lines)
             raise SpanlockError(
-                "\n".join(
-                    [
-                        f"{out} takes one run, but there are several:",
-                        *lines,
-                        f"Pick one with --trace ID, {otherwise}.",
-                    ]
-                )
+                f"{out} takes one run, but there are several:\n{listing}"
+                f"Pick one with --trace ID, {otherwise}."
             )
         return first
 

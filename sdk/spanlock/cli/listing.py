@@ -10,7 +10,7 @@ from spanlock.comparison.result import JSON_VERSION
 from spanlock.run import message as kinds
 from spanlock.run.canonical import Json
 from spanlock.run.content import Content, visible
-from spanlock.run.display import call_text, content_text, counted, step_text
+from spanlock.run.display import applicable, call_text, content_text, counted, step_text
 from spanlock.run.message import Message, Part, Prompt
 from spanlock.run.run import Run, answer_content
 from spanlock.run.step import Exchange, Step
@@ -46,8 +46,8 @@ def run_lines(run: Run) -> Iterator[str]:
     depths: dict[int | None, int] = {None: -1}
     for step in run.steps:
         depth = depths[step.index] = depths[step.parent] + 1
-        notes = [f"in {' > '.join(step.path)}"] * bool(step.path) + ["never run"] * (
-            step.evidence == "requested"
+        notes = applicable(
+            {f"in {' > '.join(step.path)}": step.path, "never run": step.evidence == "requested"}
         )
         yield ""
         yield (

@@ -15,8 +15,9 @@ from spanlock.cli.suites import EXIT_STATUS, Request
 from spanlock.cli.terminal import has_colour, print_json, say, tell
 from spanlock.comparison.compare import compare_with
 from spanlock.comparison.hints import Voice
+from spanlock.comparison.lines import sampling_warning
 from spanlock.comparison.noise import learn_noise
-from spanlock.comparison.report import sampling_warning, unfit_to_record
+from spanlock.comparison.report import unfit_to_record
 from spanlock.environment import refusal_in_ci
 from spanlock.errors import SpanlockError
 from spanlock.formats.load import load
@@ -90,12 +91,9 @@ def check(request: Request, bundle: Path, command: list[str]) -> NoReturn:
         print_json(result.to_dict() | {"passed": case.status == "passed"})
     else:
         print(result.render(voice, colour=has_colour()))
-        say(
-            [
-                *assertion_lines(result.grades),
-                *[result.cannot_show] * (bool(result) and not replays),
-            ]
-        )
+        say(assertion_lines(result.grades))
+        if result.passed and not replays:  # A replay's own report has its caveats.
+            say(result.cannot_show)
     for reason in case.stale:
         label = "Failed" if policy.strict else "Warning"
         tell(f"{label}: {bundle} is stale: {reason}. To renew it: {again}")

@@ -9,7 +9,6 @@ from spanlock.errors import SpanlockError
 
 if TYPE_CHECKING:
     from spanlock.comparison.options import Options
-    from spanlock.comparison.result import Comparison
 
 Semantic = Annotated[
     bool, Option("--semantic", help="Compare decisions only: tools, arguments and the answer.")
@@ -95,31 +94,3 @@ def pair(flag: str, shape: str, text: str) -> tuple[str, str]:
     if not key or not equals:
         raise SpanlockError(f"{flag} {text} lacks its `=`. Write {flag} {shape}.")
     return key, value
-
-
-def conclude(
-    comparison: "Comparison", accept: str, *, as_json: bool, strict_only: bool = False
-) -> None:
-    """Print a comparison and exit with its verdict."""
-    import typer
-
-    from spanlock.cli.terminal import EXIT_STATUS, has_colour, print_json, tell
-    from spanlock.comparison.hints import Voice
-    from spanlock.comparison.report import render
-    from spanlock.settings import load_settings
-
-    if as_json:
-        print_json(comparison.to_dict())
-    else:
-        print(
-            render(
-                comparison.outcome,
-                Voice(accept, "--semantic", "--reveal", flags=True),
-                colour=has_colour(),
-            )
-        )
-    scope = comparison.outcome.scope
-    if comparison and scope.verdict == "mismatch" and (strict_only or load_settings().strict_only):
-        tell(f"Failed under strict-only: {scope.report}")
-        raise typer.Exit(EXIT_STATUS["diverged"])
-    raise typer.Exit(EXIT_STATUS[comparison.verdict])

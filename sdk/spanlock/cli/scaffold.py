@@ -15,7 +15,8 @@ from spanlock.errors import SpanlockError
 from spanlock.pin.controls import traces_a_framework
 from spanlock.pin.initial_state import KEY_VARIABLES, NO_KEY
 from spanlock.pin.inputs import recorded_inputs
-from spanlock.run.run import Run
+from spanlock.run.display import applicable
+from spanlock.run.run import Run, first_prompt
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _LONGEST_ANSWER = 200
@@ -130,8 +131,7 @@ def _calls(run: Run, target: Target, *, redacted: bool) -> list[str]:
 
 def _conversation_notes(run: Run) -> list[str]:
     """What the test's author must add, as only they know how the agent keeps its history."""
-    prompts = (step.exchange.prompt for step in run.steps if step.exchange)
-    first = next(filter(None, prompts), None)
+    first = first_prompt(run)
     notes = {
         "The first prompt holds earlier turns. Supply them, or import with --group-by.": (
             first and any(message.role == "assistant" for message in first.messages())
@@ -140,7 +140,7 @@ def _conversation_notes(run: Run) -> list[str]:
             len(recorded_inputs(run)) > 1
         ),
     }
-    return [note for note, holds in notes.items() if holds]
+    return applicable(notes)
 
 
 def _call(call: str, is_async: bool | None) -> str:

@@ -24,7 +24,8 @@ from spanlock.formats.load import no_steps, read_all
 from spanlock.grade.freshness import Configuration
 from spanlock.grade.reports.report import Report, report_of
 from spanlock.grade.reports.sections import status_text
-from spanlock.grade.reports.writers import as_json, as_text, clear_report, write_report
+from spanlock.grade.reports.text import as_text
+from spanlock.grade.reports.writers import as_json, clear_report, write_report
 from spanlock.grade.results import RECORD, REEXECUTION, REGRADE, REPLAY, CaseResult
 from spanlock.grade.suites.cases import SuiteCase
 from spanlock.grade.suites.runner import Runner

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from spanlock.comparison.difference import Change, Divergence
 from spanlock.comparison.lens import Lens
 from spanlock.run.content import Content
-from spanlock.run.places import ANSWER, Place
-from spanlock.run.rewriting import IN_ANSWER
+from spanlock.run.places import ANSWER, IN_ANSWER, Place
 from spanlock.run.run import Run, answer_content, answer_of
 from spanlock.run.step import Step
 
@@ -17,22 +16,8 @@ def answer_divergence(lens: Lens, partners: Mapping[int, Step]) -> Divergence | 
     place = ANSWER if given else Place(IN_ANSWER)
     if lens.ignores(place):
         return None
-    olds, news = (_rivals(run) if not given else set() for run in (expected, actual))
-    if max(len(olds), len(news)) > 1:
-        # Which of them finished last is luck, so each is compared with its own partner.
-        pairs = (
-            (index, new)
-            for index, new in sorted(partners.items(), key=lambda pair: pair[0])
-            if index in olds or new.index in news
-        )
-        changes = (
-            (index, _change(lens, place, answer_of(expected.steps[index]), answer_of(new)))
-            for index, new in pairs
-        )
-        return next(
-            (Divergence(index, "answer", change, "model") for index, change in changes if change),
-            None,
-        )
+    if not given and max(map(len, rivals := (_rivals(expected), _rivals(actual)))) > 1:
+        return _among_rivals(lens, partners, *rivals)
     change = _change(lens, place, answer_content(expected), answer_content(actual))
     if change is None:
         return None
@@ -40,6 +25,18 @@ def answer_divergence(lens: Lens, partners: Mapping[int, Step]) -> Divergence | 
     if given or expected.answer_step is None:
         return Divergence(last, "answer", change, "code", after=last + 1)
     return Divergence(expected.answer_step, "answer", change, "model")
+
+
+def _among_rivals(
+    lens: Lens, partners: Mapping[int, Step], olds: set[int], news: set[int]
+) -> Divergence | None:
+    """Which of them finished last is luck, so each is compared with its own partner."""
+    for index in sorted(partners):
+        old, new = lens.expected.steps[index], partners[index]
+        is_rival = index in olds or new.index in news
+        if is_rival and (change := _change(lens, Place(IN_ANSWER), answer_of(old), answer_of(new))):
+            return Divergence(index, "answer", change, "model")
+    return None
 
 
 def _change(lens: Lens, place: Place, old: Content | None, new: Content | None) -> Change | None:

@@ -3,8 +3,7 @@
 from spanlock.comparison.lens import Lens
 from spanlock.dialects.advice import NOTHING_TRACED
 from spanlock.run.manifest import ANY_STEP, Gap
-from spanlock.run.places import ANSWER, Place, step_place
-from spanlock.run.rewriting import IN_ANSWER, IN_OUTPUT
+from spanlock.run.places import ANSWER, IN_ANSWER, IN_OUTPUT, Place, place_in
 from spanlock.run.run import Run
 from spanlock.run.summary import step_count
 
@@ -33,4 +32,4 @@ def _matters(gap: Gap, run: Run, lens: Lens) -> bool:
             return not lens.ignores(Place(IN_ANSWER if is_answer else IN_OUTPUT))
         return is_answer and run.given_answer is None and not lens.ignores(ANSWER)
     compared = strict or (gap.field == "args" and step.kind != "embedding")
-    return compared and not lens.ignores(step_place(step.kind, step.name, gap.field))
+    return compared and not lens.ignores(place_in(step, gap.field))

@@ -2,8 +2,8 @@
 
 from spanlock.comparison.lens import Lens
 from spanlock.comparison.options import Options
-from spanlock.comparison.siblings import Tree
-from spanlock.comparison.steps import StepComparer
+from spanlock.comparison.signatures import Signer
+from spanlock.comparison.tree import Tree
 from spanlock.run.canonical import combine
 from spanlock.run.places import ANSWER
 from spanlock.run.run import Run, answer_content
@@ -13,5 +13,5 @@ def decisions_digest(run: Run, options: Options) -> str:
     """Runs with one digest match semantically, but for the order of steps within other steps."""
     lens = Lens(run, run, options)
     run = lens.expected
-    tree = Tree(run, StepComparer(lens, strict=False), strict=False)
+    tree = Tree(run, Signer(lens, strict=False))
     return combine(*map(tree.signature, tree.units[None]), lens.digest(answer_content(run), ANSWER))

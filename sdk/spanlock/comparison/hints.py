@@ -5,6 +5,7 @@ import shlex
 from dataclasses import dataclass
 
 from spanlock.comparison.difference import Change
+from spanlock.comparison.lens import Lens
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.tokens import Excerpt
 from spanlock.run.display import as_json
@@ -83,47 +84,47 @@ def lost_history(outcome: Outcome) -> list[str]:
 
 
 def hints(outcome: Outcome, voice: Voice) -> list[str]:
-    first = outcome.divergences[0]
-    change, lens, lines = first.change, outcome.lens, lost_history(outcome)
-    if change.sealed:
-        shows = (
-            ""
-            if lens.options.reveal or not change.withheld
-            else f" {voice.reveal} shows the new value."
-        )
-        lines.append(
-            f"The bundle keeps only a fingerprint of this, so it cannot name the word.{shows}"
-        )
+    change = outcome.divergences[0].change
+    found = (
+        _why_no_word(change, outcome.lens, voice),
+        _how_to_allow(change, outcome.lens, voice),
+        None if outcome.gaps or change.swapped else _what_was_decided(outcome, voice),
+    )
+    return [*lost_history(outcome), *filter(None, found)]
+
+
+def _why_no_word(change: Change, lens: Lens, voice: Voice) -> str | None:
+    if not change.sealed:
+        return None
+    reason = "The bundle keeps only a fingerprint of this, so it cannot name the word."
+    could_show = change.withheld and not lens.options.reveal
+    return f"{reason} {voice.reveal} shows the new value." if could_show else reason
+
+
+def _how_to_allow(change: Change, lens: Lens, voice: Voice) -> str | None:
     if change.sealed and lens.new_masks:
-        lines.append(
-            f"A new mask applies to fingerprinted content only after a re-record: {voice.re_record}"
-        )
-    elif mask := suggested_mask(change):
-        after = f", then {voice.re_record}" if change.sealed else ""
-        doubt = "It holds a value that" if change.sealed else "This"
-        lines.append(
-            f"{doubt} may change on every run. If it is meant to, add {voice.mask(mask)}{after}"
-        )
-    elif change.swapped:
-        lines.append(
-            f"If their order does not matter, add {voice.unordered(sorted(set(change.swapped)))}"
-        )
-    if outcome.gaps or change.swapped:
-        return lines
+        limit = "A new mask applies to fingerprinted content only after a re-record"
+        return f"{limit}: {voice.re_record}"
+    if mask := suggested_mask(change):
+        advice = f"may change on every run. If it is meant to, add {voice.mask(mask)}"
+        if change.sealed:
+            return f"It holds a value that {advice}, then {voice.re_record}"
+        return f"This {advice}"
+    if change.swapped:
+        return f"If their order does not matter, add {voice.unordered(sorted(set(change.swapped)))}"
+    return None
+
+
+def _what_was_decided(outcome: Outcome, voice: Voice) -> str | None:
     if not outcome.decisions:
-        lines.append(
-            f"Same decisions and the same answer. To compare only those, use {voice.semantic}"
-        )
-    elif all(found.level == "answer" for found in outcome.decisions):
-        only_answer = all(found.level == "answer" for found in outcome.divergences)
-        allow = voice.option("ignore", "answer") + (
-            "" if only_answer else f" with {voice.semantic}"
-        )
-        what = "the answer's wording" if outcome.decisions[0].change.is_wording else "the answer"
-        lines.append(
-            f"These are the same decisions, only {what} differs. To allow that, add {allow}"
-        )
-    return lines
+        return f"Same decisions and the same answer. To compare only those, use {voice.semantic}"
+    if any(found.level != "answer" for found in outcome.decisions):
+        return None
+    allow = voice.option("ignore", "answer")
+    if any(found.level != "answer" for found in outcome.divergences):
+        allow += f" with {voice.semantic}"
+    what = "the answer's wording" if outcome.decisions[0].change.is_wording else "the answer"
+    return f"These are the same decisions, only {what} differs. To allow that, add {allow}"
 
 
 def _covers(regex: re.Pattern[str], excerpt: Excerpt) -> bool:

@@ -2,7 +2,7 @@
 
 from spanlock.comparison.difference import Change
 from spanlock.comparison.options import Options
-from spanlock.comparison.tokens import Excerpt
+from spanlock.comparison.tokens import Excerpt, Token, marked_whole
 from spanlock.comparison.values import MISSING, first_leaves, locate
 from spanlock.errors import SpanlockError
 from spanlock.run.canonical import RULES_VERSION, Json, digest_of
@@ -102,6 +102,16 @@ class Lens:
         return Change(
             place.names[0], old, new, token if content.readable else None, place.names[-1]
         )
+
+    def label_change(self, expected: str | None, actual: str | None, place: Place) -> Change | None:
+        """For a name or an error's type, which is one token."""
+        if expected == actual or self.ignores(place):
+            return None
+        old, new = (
+            marked_whole(text) if text else Excerpt("(none)") for text in (expected, actual)
+        )
+        token = Token(0, expected or None, actual or None)
+        return Change(place.names[0], old, new, token, place.names[-1])
 
     def data_change(self, expected: Json, actual: Json, place: Place) -> Change | None:
         leaves = first_leaves(expected, actual)

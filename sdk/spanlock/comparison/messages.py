@@ -1,7 +1,10 @@
 """The first difference between two messages, or between two prompts."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
+from operator import attrgetter
+from typing import TypeAlias
 
 from spanlock.comparison.difference import Change
 from spanlock.comparison.lens import Lens
@@ -10,10 +13,9 @@ from spanlock.comparison.values import NOTHING
 from spanlock.run.canonical import combine
 from spanlock.run.display import content_text
 from spanlock.run.message import TEXT, Message, Part, Prompt
-from spanlock.run.places import Place, part_place
-from spanlock.run.rewriting import IN_PROMPT
+from spanlock.run.places import IN_PROMPT, Place, Within, part_place
 
-Within = tuple[str, ...]
+_Placed: TypeAlias = list[tuple[Part, Place]]
 
 
 class MessageComparer:
@@ -34,12 +36,7 @@ class MessageComparer:
     def prompt_digest(self, prompt: Prompt) -> str:
         if self._lens.plain:
             return prompt.fingerprint()
-        pending = []
-        for link in prompt.backwards():
-            if link in self._digests:
-                break
-            pending.append(link)
-        for link in reversed(pending):
+        for link in prompt.links_beyond(self._digests):
             earlier = self._digests[link.earlier] if link.earlier else ""
             self._digests[link] = combine(earlier, self.message_digest(link.message, IN_PROMPT))
         return self._digests[prompt]
@@ -55,55 +52,40 @@ class MessageComparer:
             new = new.earlier
         if change := self._aligned_change(old, new):
             return change
+        is_expected = expected.length > actual.length
         for link in reversed(surplus):
-            sides = (
-                (link.message, None) if expected.length > actual.length else (None, link.message)
-            )
-            if change := self.message_change(sides[0], sides[1], IN_PROMPT):
+            before, after = (link.message, None) if is_expected else (None, link.message)
+            if change := self.message_change(before, after, IN_PROMPT):
                 return replace(change, message=link.length - 1)
         return None
 
     def message_change(
         self, expected: Message | None, actual: Message | None, within: Within
     ) -> Change | None:
-        lens = self._lens
-        olds, news = (
-            self._compared_parts(side, within) if side else [] for side in (expected, actual)
-        )
+        """One of the two may be missing."""
+        olds = self._compared_parts(expected, within) if expected else []
+        news = self._compared_parts(actual, within) if actual else []
         role = (expected or actual or Message("")).role
         place = Place((f"prompt.{role}",) if within == IN_PROMPT else within)
-        if (
-            expected
-            and actual
-            and (expected.role, expected.name) != (actual.role, actual.name)
-            and not (lens.ignores(place) and expected.role == actual.role)
-        ):
+        is_compared = not self._lens.ignores(place)
+        if expected and actual:
             if expected.role != actual.role:
-                return _label_change(
-                    f"{within[0]}.role", expected.role, actual.role, expected, actual
-                )
-            return _label_change(
-                f"{place.names[0]}.name", expected.name, actual.name, expected, actual
-            )
-        if not (expected and actual) and not olds and not news and not lens.ignores(place):
+                return _speaker_change(f"{within[0]}.role", expected, actual, attrgetter("role"))
+            if expected.name != actual.name and is_compared:
+                path = f"{place.names[0]}.name"
+                return _speaker_change(path, expected, actual, attrgetter("name"))
+            if _cannot_be_lined_up(olds, news):
+                return None
+        elif is_compared and not olds and not news:
             empty = Excerpt(f"an empty {role} message")
-            return Change(
-                place.names[0], empty if expected else NOTHING, empty if actual else NOTHING
-            )
-        unlike = [part.type for part, _ in olds] != [part.type for part, _ in news]
-        if (
-            unlike
-            and expected
-            and actual
-            and any(part.content.hidden for part, _ in (*olds, *news))
-        ):
-            return None  # A hidden part may stand for any number of them.
+            return Change(place.names[0], *((empty, NOTHING) if expected else (NOTHING, empty)))
+        return self._parts_change(olds, news)
+
+    def _parts_change(self, olds: _Placed, news: _Placed) -> Change | None:
         for position, (old, new) in enumerate(zip_longest(olds, news)):
-            if old and new and old[0].label == new[0].label:
-                change = lens.change(old[0].content, new[0].content, old[1])
-            else:
-                change = self._unlike_parts(olds[position:], news[position:])
-            if change:
+            if not (old and new) or old[0].label != new[0].label:
+                return self._unlike_parts(olds[position:], news[position:])
+            if change := self._lens.change(old[0].content, new[0].content, old[1]):
                 return change
         return None
 
@@ -124,37 +106,27 @@ class MessageComparer:
             self._changes[old, new] = change
         return change
 
-    def _compared_parts(self, message: Message, within: Within) -> list[tuple[Part, Place]]:
+    def _compared_parts(self, message: Message, within: Within) -> _Placed:
         placed = ((part, part_place(within, message.role, part)) for part in message.parts)
         return [(part, place) for part, place in placed if not self._lens.ignores(place)]
 
-    def _unlike_parts(
-        self, olds: list[tuple[Part, Place]], news: list[tuple[Part, Place]]
-    ) -> Change:
+    def _unlike_parts(self, olds: _Placed, news: _Placed) -> Change:
         if len(olds) != len(news):
-            part, place = (olds if len(olds) > len(news) else news)[0]
-            change = self._lens.lone_change(part.content, place, expected=len(olds) > len(news))
-            if part.type == TEXT:
-                return change
-            shown = Excerpt(_part_text(part))
-            token = (
-                Token(0, part.name, None) if len(olds) > len(news) else Token(0, None, part.name)
-            )
-            sides = (shown, NOTHING) if len(olds) > len(news) else (NOTHING, shown)
-            return Change(change.path, *sides, token if part.name else None, change.selector)
+            is_expected = len(olds) > len(news)
+            return self._lone_part(*(olds if is_expected else news)[0], expected=is_expected)
         (old, place), (new, _) = olds[0], news[0]
-        token = (
-            Token(0, old.name, new.name)
-            if old.name != new.name
-            else Token(0, _kind(old), _kind(new))
-        )
-        return Change(
-            place.names[0],
-            Excerpt(_part_text(old)),
-            Excerpt(_part_text(new)),
-            token,
-            place.names[-1],
-        )
+        words = (_kind(old), _kind(new)) if old.name == new.name else (old.name, new.name)
+        expected, actual = Excerpt(_part_text(old)), Excerpt(_part_text(new))
+        return Change(place.names[0], expected, actual, Token(0, *words), place.names[-1])
+
+    def _lone_part(self, part: Part, place: Place, *, expected: bool) -> Change:
+        change = self._lens.lone_change(part.content, place, expected=expected)
+        if part.type == TEXT:
+            return change
+        shown = Excerpt(_part_text(part))
+        sides = (shown, NOTHING) if expected else (NOTHING, shown)
+        token = Token(0, part.name, None) if expected else Token(0, None, part.name)
+        return Change(change.path, *sides, token if part.name else None, change.selector)
 
 
 def _kind(part: Part) -> str:
@@ -166,13 +138,18 @@ def _part_text(part: Part) -> str:
     return f"{_kind(part)}{f' {part.name}' if part.name else ''}: {content_text(part.content)}"
 
 
-def _label_change(path: str, old: str, new: str, expected: Message, actual: Message) -> Change:
-    excerpts = (
-        Excerpt(
-            f"{label}: {content_text(message.parts[0].content) if message.parts else ''}",
-            0,
-            len(label),
-        )
-        for label, message in ((old, expected), (new, actual))
-    )
-    return Change(path, next(excerpts), next(excerpts), Token(0, old or None, new or None))
+def _speaker_change(
+    path: str, expected: Message, actual: Message, label_of: Callable[[Message], str]
+) -> Change:
+    def excerpt(message: Message) -> Excerpt:
+        said = content_text(message.parts[0].content) if message.parts else ""
+        return Excerpt(f"{label_of(message)}: {said}", 0, len(label_of(message)))
+
+    token = Token(0, label_of(expected) or None, label_of(actual) or None)
+    return Change(path, excerpt(expected), excerpt(actual), token)
+
+
+def _cannot_be_lined_up(olds: _Placed, news: _Placed) -> bool:
+    """A hidden part may stand for any number of them."""
+    are_unlike = [part.type for part, _ in olds] != [part.type for part, _ in news]
+    return are_unlike and any(part.content.hidden for part, _ in (*olds, *news))

@@ -9,7 +9,7 @@ from spanlock.comparison.difference import Divergence
 from spanlock.comparison.hints import Voice, suggested_mask
 from spanlock.comparison.options import Options
 from spanlock.comparison.tokens import Excerpt
-from spanlock.run.display import printable
+from spanlock.run.display import applicable, printable
 from spanlock.run.masks import Mask, parse_masks
 from spanlock.run.run import Run
 
@@ -101,11 +101,11 @@ def _mask_by_shape(found: Divergence, path: str) -> Mask | None:
     # A random id may have no digit next time, so a mask that needs one would be flaky.
     size = len(token.expected)
     is_whole = all(_is_whole_value(side, found) for side in (change.expected, change.actual))
-    by_size = [rf"\b[0-9a-f]{{{size}}}\b", *[rf"^\w{{{size}}}$"] * is_whole]
-    has_digits = any(map(str.isdigit, token.expected + token.actual))
+    is_an_id = size >= _SHORTEST_ID and any(map(str.isdigit, token.expected + token.actual))
+    by_size = {rf"\b[0-9a-f]{{{size}}}\b": is_an_id, rf"^\w{{{size}}}$": is_an_id and is_whole}
     shapes = (
         shape
-        for shape in (_NUMBER, *by_size * (has_digits and size >= _SHORTEST_ID), *_WITH_DIGITS)
+        for shape in (_NUMBER, *applicable(by_size), *_WITH_DIGITS)
         if re.fullmatch(shape, token.expected) and re.fullmatch(shape, token.actual)
     )
     return next((Mask(shape, path) for shape in shapes), None)

@@ -33,6 +33,14 @@ class Options:
     def strict(self) -> bool:
         return self.mode == "strict"
 
+    @property
+    def unordered_names(self) -> frozenset[str]:
+        return self.anywhere.union(*self.groups)
+
+    @property
+    def described_mode(self) -> str:
+        return f"{self.mode}, structure only" if self.structure_only else self.mode
+
 
 def parse_options(
     mode: str = "strict",

@@ -24,7 +24,9 @@ class Outcome:
 
     @property
     def verdict(self) -> Verdict:
-        return "diverged" if self.divergences else "inconclusive" if self.gaps else "match"
+        if self.divergences:
+            return "diverged"
+        return "inconclusive" if self.gaps else "match"
 
     @cached_property
     def decisions(self) -> list[Divergence]:

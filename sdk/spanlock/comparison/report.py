@@ -4,11 +4,11 @@ from collections import Counter
 
 from spanlock.comparison.difference import Divergence, Mover
 from spanlock.comparison.hints import Voice, hints
+from spanlock.comparison.lines import token_text
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.tokens import Excerpt, Token
-from spanlock.run.display import as_json, counted, printable, shortened
+from spanlock.run.display import counted, printable, shortened
 from spanlock.run.manifest import Gap
-from spanlock.run.run import Run
 from spanlock.run.summary import step_count
 
 _CONTEXT = 44  # Characters on each side of the differing word.
@@ -42,50 +42,7 @@ def unfit_to_record(itself: Outcome, voice: Voice, *, colour: bool = False) -> s
     )
 
 
-def cause_line(outcome: Outcome) -> str:
-    """Equal for failures that have one cause, in whichever test and step it shows."""
-    if not outcome.divergences:
-        return printable(outcome.gaps[0][1].reason)
-    return divergence_line(outcome.divergences[0])
-
-
-def divergence_line(found: Divergence) -> str:
-    change = found.change
-    if change.token is not None:
-        return f"{place_line(found)}: {token_text(change.token)}"
-    if change.sealed:
-        return place_line(found)
-    return printable(
-        f"{found.level}: {shortened(change.expected.text, 60)} -> "
-        f"{shortened(change.actual.text, 60)}"
-    )
-
-
-def place_line(found: Divergence) -> str:
-    path = found.change.selector or found.path
-    return found.level if path == found.level else f"{found.level}, {printable(path)}"
-
-
-def sampling_warning(run: Run) -> str | None:
-    temperatures = run.manifest.sampling.get("temperature", [])
-    if hottest := max((value for value in temperatures if value), default=None):
-        what = f"The temperature is {hottest:g}"
-    elif None in temperatures:
-        what = "The temperature is left at the provider's default"
-    else:
-        return None
-    return f"{what}, so a live model may answer otherwise next time. Set temperature=0."
-
-
-def token_text(token: Token) -> str:
-    def side(text: str | None, number: int | None) -> str:
-        shown = "(nothing)" if text is None else printable(as_json(shortened(text, 60)))
-        return shown if number is None else f"{shown} (id {number})"
-
-    return f"{side(token.expected, token.expected_id)} -> {side(token.actual, token.actual_id)}"
-
-
-def gap_lines(gaps: list[tuple[str, Gap]]) -> list[str]:
+def _gap_lines(gaps: list[tuple[str, Gap]]) -> list[str]:
     """One line for each cause, with the steps that it touches."""
     causes: dict[tuple[str, str], dict[int | None, None]] = {}
     for run, gap in gaps:
@@ -103,7 +60,7 @@ def gap_lines(gaps: list[tuple[str, Gap]]) -> list[str]:
     return lines
 
 
-def fixes(gaps: list[tuple[str, Gap]]) -> list[str]:
+def _fixes(gaps: list[tuple[str, Gap]]) -> list[str]:
     return [f"Next: {fix}" for fix in dict.fromkeys(printable(gap.fix) for _, gap in gaps)]
 
 
@@ -115,7 +72,7 @@ class _Report:
 
     def match(self) -> list[str]:
         lens = self._outcome.lens
-        mode = lens.options.mode + (", structure only" if lens.options.structure_only else "")
+        mode = lens.options.described_mode
         lines = [
             f"{self._paint('MATCH', _BOLD, _GREEN)} ({mode}): "
             f"{counted(step_count(lens.expected), 'step')}"
@@ -129,10 +86,10 @@ class _Report:
     def inconclusive(self, headline: str, gaps: list[tuple[str, Gap]]) -> list[str]:
         outcome = self._outcome
         lines = [f"{self._paint('INCONCLUSIVE', _BOLD, _YELLOW)}: {headline}"]
-        lines += gap_lines(gaps) + self._scope()
+        lines += _gap_lines(gaps) + self._scope()
         if outcome.lens.expected.steps and outcome.lens.actual.steps and not outcome.lens.doubts:
             lines.append(f"To compare only what there is, add {self._voice.structure_only}")
-        return lines + fixes(gaps)
+        return lines + _fixes(gaps)
 
     def divergence(self) -> list[str]:
         outcome = self._outcome

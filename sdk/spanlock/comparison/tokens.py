@@ -35,6 +35,10 @@ class Excerpt:
     end: int = 0
 
 
+def marked_whole(text: str) -> Excerpt:
+    return Excerpt(text, 0, len(text))
+
+
 def first_word(expected: str, actual: str) -> tuple[Token, Excerpt, Excerpt]:
     """The first differing word, or, where the words are the same, the white space before one."""
     spacing: tuple[Token, Excerpt, Excerpt] | None = None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from spanlock.comparison.tokens import Excerpt, Token, first_word
+from spanlock.comparison.tokens import Excerpt, Token, first_word, marked_whole
 from spanlock.run.canonical import Json, canonical_bytes
 from spanlock.run.display import as_json
 from spanlock.run.privacy.secrets import stands_for
@@ -44,7 +44,7 @@ def locate(expected: Json, actual: Json) -> tuple[Token, Excerpt, Excerpt]:
         value = actual if expected is MISSING else expected
         text = value if isinstance(value, str) and value.strip() else as_json(value)
         if isinstance(value, int | float):
-            word, present = text, Excerpt(text, 0, len(text))
+            word, present = text, marked_whole(text)
         else:
             token, _, present = first_word("", text)
             word = str(token.actual)
@@ -54,7 +54,7 @@ def locate(expected: Json, actual: Json) -> tuple[Token, Excerpt, Excerpt]:
     old, new = as_json(expected), as_json(actual)
     if isinstance(expected, dict | list) or isinstance(actual, dict | list):
         return first_word(old, new)
-    return Token(0, old, new), Excerpt(old, 0, len(old)), Excerpt(new, 0, len(new))
+    return Token(0, old, new), marked_whole(old), marked_whole(new)
 
 
 def _same(expected: Json, actual: Json) -> bool:

@@ -8,13 +8,17 @@ from spanlock.comparison.answers import answer_divergence
 from spanlock.comparison.difference import Change, Divergence, Mover
 from spanlock.comparison.lens import Lens
 from spanlock.comparison.ordering import Pair, first_swap
-from spanlock.comparison.siblings import Tree, Unit, pair_tools, pair_units
+from spanlock.comparison.siblings import UnitPairing, pair_tools
+from spanlock.comparison.signatures import Signer
 from spanlock.comparison.steps import StepComparer
 from spanlock.comparison.tokens import Excerpt
+from spanlock.comparison.tree import Tree, Unit
 from spanlock.run.display import content_text, shortened, step_text
 from spanlock.run.manifest import ANY_STEP
 from spanlock.run.run import Run
-from spanlock.run.step import Step
+from spanlock.run.step import Step, prompt_of
+
+_IN_ORDER = object()
 
 
 class Walk:
@@ -24,9 +28,11 @@ class Walk:
         self._lens = lens
         self._options = lens.options
         self._strict = strict
-        self._comparer = StepComparer(lens, strict)
-        self._old = Tree(lens.expected, self._comparer, strict, lens.options.opaque)
-        self._new = Tree(lens.actual, self._comparer, strict)
+        self._comparer = StepComparer(lens, strict=strict)
+        self._signer = Signer(lens, strict=strict)
+        self._old = Tree(lens.expected, self._signer, lens.options.opaque)
+        self._new = Tree(lens.actual, self._signer)
+        self._trees = (self._old, self._new)
         self._horizon = min(map(_first_hidden_output, (lens.expected, lens.actual)))
         self._parents: list[tuple[Step | None, Step | None]] = [(None, None)]
         self.partners: dict[int, Step] = {}
@@ -42,7 +48,7 @@ class Walk:
     def _walk_children(self, old_parent: Step | None, new_parent: Step | None) -> None:
         olds = self._old.units.get(old_parent.index if old_parent else None, [])
         news = self._new.units.get(new_parent.index if new_parent else None, [])
-        alignment = pair_units(self._old, self._new, olds, news, self._comparer, self._options)
+        alignment = UnitPairing(self._trees, olds, news, self._signer, self._options).alignment()
         pairs: list[Pair] = []
         for old, partner in zip(olds, alignment.new_of, strict=True):
             if partner is not None:
@@ -71,7 +77,7 @@ class Walk:
                 pairs.append(Pair(tool, twin, self._family([tool], turn)))
             return pairs
         blind = old[0].output_hidden or new[0].output_hidden
-        alignment = pair_tools(self._old, self._new, olds, news, self._comparer, blind=blind)
+        alignment = pair_tools(self._trees, olds, news, self._signer, blind=blind)
         if self._strict and not blind:
             self._restore_order(olds, alignment)
         for tool, partner in zip(olds, alignment.new_of, strict=True):
@@ -91,7 +97,7 @@ class Walk:
 
     def _restore_order(self, olds: Sequence[Step], alignment: Alignment) -> None:
         """Strictly, the order of a turn's requests is part of the model's output."""
-        named = self._options.anywhere.union(*self._options.groups)
+        named = self._options.unordered_names
         paired = {
             index: partner
             for index, partner in enumerate(alignment.new_of)
@@ -161,30 +167,21 @@ class Walk:
 
     def _check_conversations(self) -> None:
         """Equal turns may still have been dealt to different conversations."""
-        for index, turn in self._old.turns.items():
-            old, new = turn[0], self.partners.get(index)
+        for index, (old, *_) in self._old.turns.items():
+            new = self.partners.get(index)
             if new is None or old.cause is None or new.cause is None:
                 continue
-            cause = self._old.turns.get(old.cause, [])
             partner = self.partners.get(old.cause)
-            if (
-                partner
-                and partner.index != new.cause
-                and self._family(cause[1:], 0) == 0
-                and self._family(self._new.turns.get(new.cause, [])[1:], 0) == 0
-            ):
-                sides = (
-                    Excerpt(
-                        "a model call that follows "
-                        f"{', '.join(map(step_text, tree.turns.get(at, [])[1:]))}"
-                    )
-                    for tree, at in ((self._old, old.cause), (self._new, new.cause))
+            if partner is None or partner.index == new.cause:
+                continue
+            heard = self._old.turns.get(old.cause, [])[1:], self._new.turns.get(new.cause, [])[1:]
+            if all(self._family(tools, _IN_ORDER) is _IN_ORDER for tools in heard):
+                expected, actual = (
+                    Excerpt(f"a model call that follows {', '.join(map(step_text, tools))}")
+                    for tools in heard
                 )
-                self.divergences.append(
-                    Divergence(
-                        index, "structure", Change("order", next(sides), next(sides)), "model"
-                    )
-                )
+                change = Change("order", expected, actual)
+                self.divergences.append(Divergence(index, "structure", change, "model"))
                 return
 
     def _check_answer(self) -> None:
@@ -204,10 +201,10 @@ class Walk:
 
 def _with_its_question(step: Step) -> str:
     """Two calls to one model are told apart by what they were asked."""
-    parts = step.exchange.prompt.message.parts if step.exchange and step.exchange.prompt else ()
-    return step_text(step) + (
-        f" ({shortened(content_text(parts[0].content), 30)})" if parts else ""
-    )
+
+    if (prompt := prompt_of(step)) is None or not prompt.message.parts:
+        return step_text(step)
+    return f"{step_text(step)} ({shortened(content_text(prompt.message.parts[0].content), 30)})"
 
 
 def _first_hidden_output(run: Run) -> float:

@@ -6,6 +6,7 @@ from spanlock.dialects.shapes.messages import read_message
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN, read_usage
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.shapes.values import content, listed, structured, text
+from spanlock.run.manifest import MERGED_MODEL_CALLS
 from spanlock.run.span import Attributes, Event, Span
 
 _CLI = "com.anthropic.claude_code"
@@ -71,7 +72,7 @@ def _read_query(span: Span, call: Call, book: PromptBook) -> None:
         "params.temperature",
         "tools",
         "prompt.system",
-        "model calls before the answer",
+        MERGED_MODEL_CALLS,
     }
     if "input.value" in attributes:
         call.prompt = book.extend(None, read_message(text(attributes, "input.value")))

@@ -23,9 +23,8 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         return
     kind = attributes.get("openinference.span.kind")
     if kind == "AGENT":
-        call.kind = (
-            "plain"  # The instrumentor gives this kind to any node with "agent" in its name.
-        )
+        # The instrumentor gives this kind to any node with "agent" in its name.
+        call.kind = "plain"
     if kind not in ("LLM", "TOOL", "RETRIEVER"):
         return
     metadata = mapping(attributes.get("metadata"))
@@ -75,11 +74,9 @@ def _read_result(output: Json, name: str, call: Call) -> None:
     if isinstance(message, Mapping) and "tool_call_id" in message and "content" in message:
         call.call_id = call.call_id or text(message, "tool_call_id")
         call.result = content(plain_result(message["content"]))
-        if message.get("artifact") is not None or set(mapping(dig(output, "update"))) - {
-            "messages"
-        }:
-            call.unseen = frozenset(
-                {f"{name}.{'artifact' if message.get('artifact') is not None else 'update'}"}
-            )
+        if message.get("artifact") is not None:
+            call.unseen = frozenset({f"{name}.artifact"})
+        if set(mapping(dig(output, "update"))) - {"messages"}:
+            call.unseen |= {f"{name}.update"}
         if message.get("status") == "error":
             call.error = call.error or "error"

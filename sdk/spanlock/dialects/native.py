@@ -12,7 +12,7 @@ INSTRUMENTOR = "spanlock"
 STEP_NAME = "spanlock.step.name"
 STEP_INPUT = "spanlock.step.input"
 STEP_OUTPUT = "spanlock.step.output"
-PARAMS = "spanlock.request.params"
+REQUEST_PARAMS = "spanlock.request.params"
 INPUT_IDS = "spanlock.input.token_ids"
 INPUT_TEXTS = "spanlock.input.tokens"
 OUTPUT_IDS = "spanlock.output.token_ids"
@@ -28,9 +28,9 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
     attributes = span.attributes
     call.input_tokens = _tokens(attributes, INPUT_IDS, INPUT_TEXTS, book)
     call.output_tokens = _tokens(attributes, OUTPUT_IDS, OUTPUT_TEXTS, book)
-    if PARAMS in attributes:
+    if REQUEST_PARAMS in attributes:
         # The caller chose these, so none needs to pass the allow-list.
-        params = mapping(attributes[PARAMS])
+        params = mapping(attributes[REQUEST_PARAMS])
         call.params = {
             key: item for key, item in params.items() if not read_params({key: item})
         } | read_params(params)

@@ -7,7 +7,7 @@ from spanlock.dialects.call import Call, CallKind
 from spanlock.dialects.genai import documents, retrieval_args, tool_output
 from spanlock.dialects.shapes import wire
 from spanlock.dialects.shapes.blocks import arguments
-from spanlock.dialects.shapes.messages import joined, read_message
+from spanlock.dialects.shapes.messages import as_choices, read_message
 from spanlock.dialects.shapes.params import read_params, read_usage
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.shapes.values import (
@@ -141,10 +141,7 @@ def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
 
     turns = [message_of(raw) for raw in numbered(attributes, "llm.output_messages.")]
     if turns and call.output is None:
-        several = (call.params or {}).get("n", 1) != 1
-        call.output = tuple(
-            map(joined, turns if several else [[item for turn in turns for item in turn]])
-        )
+        call.output = as_choices(turns, several=(call.params or {}).get("n", 1) != 1)
     ids = (dig(response, *path) for path in _RESPONSE_IDS)
     call.response_id = next((found for found in ids if isinstance(found, str)), "")
     if call.output is None:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from spanlock.dialects.call import Call, CallKind
 from spanlock.dialects.shapes.blocks import arguments
-from spanlock.dialects.shapes.messages import joined, read_message
+from spanlock.dialects.shapes.messages import as_choices, read_message
 from spanlock.dialects.shapes.prompts import PromptBook
-from spanlock.dialects.shapes.values import content, decoded, dig, numbered, structured, text
+from spanlock.dialects.shapes.values import content, decoded, dig, first, numbered, structured, text
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.message import Message
 from spanlock.run.span import Span
@@ -49,17 +49,8 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         call.finish_reason = str(dig(choices, 0, "finish_reason") or "")
         said = [_message(item) for item in choices if "content" in item or "tool_calls" in item]
         if said and call.output is None:
-            several = (
-                decoded(
-                    attributes.get(
-                        "gen_ai.request.n", attributes.get("gen_ai.request.choice.count", 1)
-                    )
-                )
-                != 1
-            )
-            call.output = tuple(
-                map(joined, said if several else [[item for turn in said for item in turn]])
-            )
+            count = decoded(first(attributes, "gen_ai.request.n", "gen_ai.request.choice.count"))
+            call.output = as_choices(said, several=count not in (None, 1))
 
 
 def _message(raw: Json) -> list[Message]:

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from spanlock.dialects import genai
 from spanlock.dialects.call import Call
 from spanlock.dialects.shapes.blocks import ABSENT
-from spanlock.dialects.shapes.prompts import Link, PromptBook, settled
+from spanlock.dialects.shapes.link import Link
+from spanlock.dialects.shapes.messages import settled
+from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.shapes.values import TruncatedError, content, text
 from spanlock.dialects.table import readers_of
 from spanlock.run import message as kinds

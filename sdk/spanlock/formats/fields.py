@@ -11,6 +11,14 @@ from spanlock.run.span import Attributes
 _ISO = re.compile(
     r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:[.,](\d+))? ?(?:Z|UTC|([+-]\d\d):?(\d\d)?)?"
 )
+_NESTED_KEYS = (
+    "llm", "retrieval", "embedding", "input", "output", "tool", "openinference", "agent", "gen_ai",
+)  # fmt: skip
+_WHOLE_VALUES = (
+    ".value", ".json_schema", ".parameters", "_parameters", ".arguments", ".result", ".metadata",
+    ".messages", ".definitions", ".system_instructions", "gen_ai.retrieval.documents",
+    "tool_arguments", "tool_response",
+)  # fmt: skip
 
 
 def time_of(raw: Json) -> int:
@@ -22,13 +30,8 @@ def time_of(raw: Json) -> int:
         moment = datetime.fromisoformat(f"{day}T{clock}{hours or '+00'}:{minutes or '00'}")
         seconds = int(moment.astimezone(timezone.utc).timestamp())
         return nanoseconds(seconds * 10**9 + int((fraction or "")[:9].ljust(9, "0")))
-    number = (
-        float(raw)
-        if isinstance(raw, str) and "." in raw
-        else raw
-        if isinstance(raw, float)
-        else int(raw or 0)
-    )
+    has_fraction = isinstance(raw, float) or (isinstance(raw, str) and "." in raw)
+    number = float(raw) if has_fraction else int(raw or 0)
     # The unit is the one that puts the time between 2001 and 2286.
     scale = next((10**power for power in (9, 6, 3) if 10**18 <= number * 10**power < 10**19), 1)
     return nanoseconds(number * scale)
@@ -42,38 +45,18 @@ def attribute_map(raw: Json) -> dict[str, Json]:
 def flattened(items: Iterable[tuple[str, Json]]) -> Iterable[tuple[str, Json]]:
     """Undo the nesting that Phoenix gives dotted keys."""
     for key, value in items:
-        if key.startswith(
-            (
-                "llm",
-                "retrieval",
-                "embedding",
-                "input",
-                "output",
-                "tool",
-                "openinference",
-                "agent",
-                "gen_ai",
-            )
-        ) and not key.endswith(_WHOLE_VALUES):
-            if isinstance(value, Mapping):
-                yield from flattened((f"{key}.{inner}", item) for inner, item in value.items())
-                continue
-            if (
-                isinstance(value, list)
-                and value
-                and all(isinstance(item, Mapping) for item in value)
-            ):
-                yield from flattened((f"{key}.{index}", item) for index, item in enumerate(value))
-                continue
-        if value is not None:
+        may_be_nested = key.startswith(_NESTED_KEYS) and not key.endswith(_WHOLE_VALUES)
+        if may_be_nested and isinstance(value, Mapping):
+            yield from flattened((f"{key}.{inner}", item) for inner, item in value.items())
+        elif may_be_nested and _is_list_of_objects(value):
+            yield from flattened((f"{key}.{index}", item) for index, item in enumerate(value))
+        elif value is not None:
             yield key, value
 
 
-_WHOLE_VALUES = (
-    ".value", ".json_schema", ".parameters", "_parameters", ".arguments", ".result", ".metadata",
-    ".messages", ".definitions", ".system_instructions", "gen_ai.retrieval.documents",
-    "tool_arguments", "tool_response",
-)  # fmt: skip
+def _is_list_of_objects(value: Json) -> bool:
+    items = value if isinstance(value, list) else []
+    return bool(items) and all(isinstance(item, Mapping) for item in items)
 
 
 def scope_of(tags: Attributes) -> tuple[str, str]:

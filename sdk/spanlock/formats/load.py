@@ -7,8 +7,9 @@ from spanlock.bundle.privacy import Privacy, load_privacy
 from spanlock.errors import SpanlockError
 from spanlock.formats.sources import Reader
 from spanlock.formats.table import KNOWN
-from spanlock.run.display import counted, printable, shortened
+from spanlock.run.display import applicable, counted, printable, shortened
 from spanlock.run.run import Run
+from spanlock.run.summary import has_failed_step
 
 _MOST_LISTED = 10
 
@@ -52,7 +53,7 @@ def no_steps(source: str) -> SpanlockError:
 
 def run_line(run: Run) -> str:
     tools = dict.fromkeys(step.name for step in run.steps if step.kind == "tool")
-    notes = ["error"] * any(step.error for step in run.steps) + ["gaps"] * bool(run.manifest.gaps)
+    notes = applicable({"error": has_failed_step(run), "gaps": run.manifest.gaps})
     fields = (
         run.manifest.run_id,
         f"{run.recorded_at:%Y-%m-%d %H:%M:%S}",

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import islice
 from typing import IO
 
 from spanlock.assemble.build import build_run
+from spanlock.assemble.gaps import missing_parents
 from spanlock.assemble.grouping import TraceGroups
 from spanlock.assemble.intake import Intake, carries_content
 from spanlock.bundle.files import unreadable
 from spanlock.bundle.opening import opened
 from spanlock.bundle.privacy import Privacy, key_of, load_privacy
+from spanlock.dialects.call import Call
 from spanlock.errors import SpanlockError
 from spanlock.formats.files import streams
 from spanlock.formats.files.listing import SourceFile, files_of
@@ -19,12 +22,14 @@ from spanlock.formats.files.shelf import Shelf
 from spanlock.formats.files.tracefile import Fault, NotATraceFileError, read_trace_file
 from spanlock.formats.table import KNOWN
 from spanlock.run.canonical import Json
+from spanlock.run.manifest import Gap
 from spanlock.run.privacy.scrubbing import scrubbed
 from spanlock.run.run import Run
 from spanlock.run.span import Log, Span
 from spanlock.run.summary import has_failed_step
 
 _PARQUET_MAGIC = b"PAR1"
+_MOST_GAPS = 10
 
 
 @dataclass
@@ -114,46 +119,43 @@ class Reader:
         )
 
     def _assemble(self, shelf: Shelf, origin: str) -> Iterator[Found]:
+        """Each trace is read twice: to learn which are one run, and to build that run."""
         traces = shelf.traces()
-        groups = TraceGroups()
-        for done, trace in enumerate(traces):
-            self.on_traces(done, 2 * len(traces))
-            if len(traces) == 1:
-                groups.add(trace, ())
-            else:
-                intake, survey = _survey(
-                    shelf.items([trace]), [self.group_by] if self.group_by else []
-                )
-                groups.add(trace, intake.calls(), survey.attributes)
         done = len(traces)
-        for members in groups.groups():
+        for members in self._grouped(shelf, traces):
             self.on_traces(done := done + len(members), 2 * len(traces))
             intake, survey = _survey(shelf.items(members), self.wanted_attributes)
             calls = intake.calls()
-            known = {(call.trace_id, call.span_id) for call in calls}
-            orphaned = any(
-                call.parent_id and (call.trace_id, call.parent_id) not in known for call in calls
-            )
-            start, end = min(call.start for call in calls), max(call.end for call in calls)
-            touching = (
-                fault for fault in self.faults if orphaned or fault.might_touch(members, start, end)
-            )
-            intake.gaps += [fault.gap() for fault, _ in zip(touching, range(10), strict=False)]
+            intake.gaps += self._gaps_from_faults(members, calls)
             run = scrubbed(build_run(intake, "file", calls), self.privacy.rules)
             run.origin = origin
             if run.steps:
-                yield Found(
-                    run,
-                    members,
-                    survey.failed or any(step.error for step in run.steps),
-                    survey.attributes,
-                )
+                yield Found(run, members, survey.failed or has_failed_step(run), survey.attributes)
             else:
                 self.stepless += len(members)
                 self.instrumentors.update((call.instrumentor, "") for call in calls)
         if self.faults and self.stepless == len(traces):
             gap = self.faults[0].gap()
             raise SpanlockError(f"{gap.reason}, and the rest holds no agent steps. {gap.fix}")
+
+    def _grouped(self, shelf: Shelf, traces: list[str]) -> list[list[str]]:
+        if len(traces) == 1:
+            return [traces]
+        groups, keys = TraceGroups(), [self.group_by] if self.group_by else []
+        for done, trace in enumerate(traces):
+            self.on_traces(done, 2 * len(traces))
+            intake, survey = _survey(shelf.items([trace]), keys)
+            groups.add(trace, intake.calls(), survey.attributes)
+        return groups.groups()
+
+    def _gaps_from_faults(self, traces: list[str], calls: Sequence[Call]) -> list[Gap]:
+        """Any broken record may have held a parent that is missing."""
+        is_orphaned = bool(missing_parents(calls))
+        start, end = min(call.start for call in calls), max(call.end for call in calls)
+        touching = (
+            fault for fault in self.faults if is_orphaned or fault.might_touch(traces, start, end)
+        )
+        return [fault.gap() for fault in islice(touching, _MOST_GAPS)]
 
 
 @dataclass

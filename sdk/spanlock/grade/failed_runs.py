@@ -12,6 +12,7 @@ from spanlock.bundle.save import bundle_bytes
 from spanlock.comparison.options import Options
 from spanlock.environment import shown
 from spanlock.errors import SpanlockError
+from spanlock.run.display import applicable
 from spanlock.run.manifest import ContentLevel
 from spanlock.run.run import Run
 
@@ -57,8 +58,9 @@ def playback_command(files: list[Path], page: Path, options: Options) -> str:
     """With the comparison's own options, so that the page opens on the same divergence."""
     words = ["spanlock", "playback", *map(shown, files), "-o", shown(page), "--open"]
     if len(files) > 1:
-        words += ["--semantic"] * (not options.strict)
-        words += ["--structure-only"] * options.structure_only
+        words += applicable(
+            {"--semantic": not options.strict, "--structure-only": options.structure_only}
+        )
         words += [f"--ignore={path}" for path in options.ignore]
         words += [
             f"--mask-in={mask.path}={mask.pattern}" if mask.path else f"--mask={mask.pattern}"

@@ -80,4 +80,4 @@ def staleness(recorded: Manifest, policy: Policy, configuration: Configuration) 
 
 
 def _days(count: float) -> str:
-    return f"{count:g} day{'s' * (count != 1)}"
+    return f"{count:g} day{'' if count == 1 else 's'}"

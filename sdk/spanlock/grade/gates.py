@@ -73,7 +73,7 @@ def _pass_rate(limit: float, cases: Sequence[CaseResult]) -> GateResult:
         name="pass rate",
         limit=limit,
         value=least,
-        result="passed" if least >= limit else "failed" if most < limit else "unknown",
+        result=_result(at_worst=least >= limit, at_best=most >= limit),
         reason=f"{counted(unsettled, 'case')} not graded or inconclusive" if unsettled else "",
     )
 
@@ -108,7 +108,13 @@ def _ceiling(
         name=name,
         limit=limit,
         value=most if most < math.inf else None,
-        result="passed" if most <= limit else "failed" if least > limit else "unknown",
+        result=_result(at_worst=most <= limit, at_best=least <= limit),
         recorded=any(case.spending.recorded for case in cases),
         reason=reason,
     )
+
+
+def _result(*, at_worst: bool, at_best: bool) -> Literal["passed", "failed", "unknown"]:
+    if at_worst:
+        return "passed"
+    return "unknown" if at_best else "failed"

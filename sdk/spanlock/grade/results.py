@@ -113,20 +113,22 @@ class CaseResult(Struct, kw_only=True):
 
     def conclude(self, grades: list[Grade], *, strict_freshness: bool = False) -> None:
         """Settle the status. A grade can spoil a match, and can never mend anything."""
-        self.grades = named_apart(grades)
-        self.scores, short = scores_of(grades), shortfalls(self.grades)
-        has_failed = bool(short) and short[0].result == "failed"
-        if self.status != "not graded" and not (self.status == "inconclusive" and self.comparison):
+        self.grades, self.scores = named_apart(grades), scores_of(grades)
+        is_open = self.status == "not graded"
+        if not is_open and not (self.status == "inconclusive" and self.comparison):
             return
+        worst = next(iter(shortfalls(self.grades)), None)
         if self.stale and strict_freshness:
-            self.status, self.cause = "stale", "; ".join(self.stale)
-        elif has_failed or (short and self.status == "not graded"):
-            self.status, self.cause = short[0].result, str(short[0]).partition(": ")[2]
-        elif self.status == "not graded" and (grades or self.comparison):
+            self.end("stale", "; ".join(self.stale))
+        elif worst and (is_open or worst.result == "failed"):
+            self.end(worst.result, str(worst).partition(": ")[2])
+        elif not is_open:
+            return
+        elif grades or self.comparison:
             self.status = "passed"
-        elif self.status == "not graded" and self.operation == RECORD:
+        elif self.operation == RECORD:
             self.status = "recorded"
-        elif self.status == "not graded":
+        else:
             self.cause = "it has no grader and no stored assertion"
 
     def end(self, status: Status, cause: str, detail: str = "") -> None:

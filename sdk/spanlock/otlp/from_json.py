@@ -16,6 +16,9 @@ REQUEST_KEYS = frozenset(
     | {"resourceMetrics", "resource_metrics"}
 )
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR", "ERROR", "Error")
+_AS_THEY_ARE = frozenset(
+    {"stringValue", "string_value", "boolValue", "bool_value", "bytesValue", "bytes_value"}
+)
 
 
 def read_request(request: dict[str, Any]) -> Iterator[Span | Log]:
@@ -102,14 +105,7 @@ def _value(raw: dict[str, Any] | None) -> Json:
     for kind, value in raw.items() if raw else ():
         if value is None:
             continue
-        if kind in (
-            "stringValue",
-            "string_value",
-            "boolValue",
-            "bool_value",
-            "bytesValue",
-            "bytes_value",
-        ):
+        if kind in _AS_THEY_ARE:
             return value
         if kind in ("intValue", "int_value"):
             return int(value)

@@ -11,11 +11,6 @@ controls_by_block: dict[Block, "Controls"] = {}
 
 
 def active_controls() -> "Controls | None":
-    block = current_block() if controls_by_block else None
-    return (
-        next(
-            (controls_by_block[outer] for outer in block.chain if outer in controls_by_block), None
-        )
-        if block
-        else None
-    )
+    if not controls_by_block or (block := current_block()) is None:
+        return None
+    return next(filter(None, map(controls_by_block.get, block.chain)), None)

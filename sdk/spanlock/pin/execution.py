@@ -1,13 +1,15 @@
 """The results of the two operations in which the agent runs."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import msgspec
 
 from spanlock.comparison.hints import PYTHON, Voice
+from spanlock.comparison.lines import cause_line
 from spanlock.comparison.outcome import Outcome
-from spanlock.comparison.report import cause_line, render
+from spanlock.comparison.report import render
 from spanlock.comparison.result import Comparison
 from spanlock.run.assertions.grades import Grade, shortfalls
 from spanlock.run.display import counted
@@ -78,15 +80,13 @@ class Reexecution(Execution):
 
 def assertion_lines(grades: Sequence[Grade]) -> list[str]:
     if not (short := shortfalls(grades)):
-        return [f"{counted(len(grades), 'stored assertion')} passed"] * bool(grades)
+        return [f"{counted(len(grades), 'stored assertion')} passed"] if grades else []
     return [f"STORED ASSERTIONS: {len(short)} of {len(grades)} did not pass"] + [
         f"  {grade}" for grade in short
     ]
 
 
 def step_counts(steps: Sequence[Step]) -> list[str]:
-    counts: dict[str, int] = {}
-    for step in steps:
-        name = step.name if step.kind == "tool" else f"{step.kind} {step.name}"
-        counts[name] = counts.get(name, 0) + 1
+    names = (step.name if step.kind == "tool" else f"{step.kind} {step.name}" for step in steps)
+    counts = Counter(names)
     return [f"{name} ({counted(count, 'call')})" for name, count in counts.items()]

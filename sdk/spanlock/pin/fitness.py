@@ -3,9 +3,11 @@
 from spanlock.errors import SpanlockError
 from spanlock.pin.plan import Override, Plan
 from spanlock.run import message as kinds
-from spanlock.run.manifest import ANY_STEP, ContentLevel
+from spanlock.run.manifest import MERGED_MODEL_CALLS, ContentLevel
+from spanlock.run.message import Part
 from spanlock.run.privacy.redacted import readable_run
 from spanlock.run.run import Run
+from spanlock.run.step import Exchange, Step
 
 _SERVABLE = frozenset({kinds.TEXT, kinds.REASONING, kinds.TOOL_CALL, kinds.OUTPUT_CALL})
 
@@ -45,44 +47,46 @@ def fit_for(plan: Plan, run: Run, record_again: str) -> Run:
 
 def _lack(plan: Plan, run: Run) -> str | None:
     for gap in run.manifest.gaps:
-        step = None if gap.step is None else run.steps[gap.step]
-        needed = (
-            gap.field == ANY_STEP
-            or step is None
-            or (step.kind == "model" and plan.model and (gap.field == "output" or plan.pin_prompts))
-            or (step.kind == "tool" and plan.pins_tool(step.name))
-        )
-        if needed:
-            return f"{gap.reason}{'' if gap.step is None else f' at step {gap.step}'}. {gap.fix}"
-    if plan.model and "model calls before the answer" in run.manifest.boundary.not_captured:
+        if gap.step is None:
+            return f"{gap.reason}. {gap.fix}"
+        step = run.steps[gap.step]
+        is_needed = plan.model and (gap.field == "output" or plan.pin_prompts)
+        if (step.kind == "model" and is_needed) or _is_pinned_tool(step, plan):
+            return f"{gap.reason} at step {gap.step}. {gap.fix}"
+    if plan.model and MERGED_MODEL_CALLS in run.manifest.boundary.not_captured:
         return "its instrumentor does not record single model calls. Use one that does."
     for step in run.steps:
-        if (
-            step.kind == "tool"
-            and plan.pins_tool(step.name)
-            and step.returned
-            and step.returned.sealed
-        ):
+        if _is_pinned_tool(step, plan) and (lack := _tools_lack(step, run)):
+            return lack
+        if plan.model and step.exchange and (odd := _unservable_part(step.exchange)):
             return (
-                f"it keeps only a fingerprint of the result at step {step.index}. Pinned tools "
-                "need content=full, which pin= implies when recording."
+                f"the response at step {step.index} holds a part that cannot be served "
+                f"({odd.name or odd.type}). Leave the model live, or do without that part."
             )
-        if (
-            step.kind == "tool"
-            and plan.pins_tool(step.name)
-            and f"{step.name}.update" in run.manifest.boundary.not_captured
-        ):
-            return (
-                f"{step.name} changes the graph's state through a Command, which a pin would "
-                "skip. Pin the other tools by name."
-            )
-        for choice in (step.exchange.output or ()) if step.exchange and plan.model else ():
-            if odd := next((part for part in choice.parts if part.type not in _SERVABLE), None):
-                return (
-                    f"the response at step {step.index} holds a part that cannot be served "
-                    f"({odd.name or odd.type}). Leave the model live, or do without that part."
-                )
     return None
+
+
+def _is_pinned_tool(step: Step, plan: Plan) -> bool:
+    return step.kind == "tool" and plan.pins_tool(step.name)
+
+
+def _tools_lack(step: Step, run: Run) -> str | None:
+    if step.returned and step.returned.sealed:
+        return (
+            f"it keeps only a fingerprint of the result at step {step.index}. Pinned tools need "
+            "content=full, which pin= implies when recording."
+        )
+    if f"{step.name}.update" in run.manifest.boundary.not_captured:
+        return (
+            f"{step.name} changes the graph's state through a Command, which a pin would skip. "
+            "Pin the other tools by name."
+        )
+    return None
+
+
+def _unservable_part(exchange: Exchange) -> Part | None:
+    parts = (part for choice in exchange.output or () for part in choice.parts)
+    return next((part for part in parts if part.type not in _SERVABLE), None)
 
 
 def _misfit(override: Override, plan: Plan, run: Run) -> str | None:

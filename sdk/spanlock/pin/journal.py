@@ -1,5 +1,6 @@
 """What happened in one replay, as its model and tool pins both report it."""
 
+import math
 import threading
 from collections import Counter
 from contextvars import ContextVar
@@ -43,26 +44,26 @@ class Journal:
     ) -> Override | None:
         """`due` is the recorded call in whose place stands one that matches no step."""
         for number, override in enumerate(self.plan.overrides):
-            by_number = step is not None and override.target == step.index
-            most = (
-                override.times
-                if override.times is not None
-                else 1
-                if tool is None and override.fails
-                else None
+            is_target = override.target == tool or (
+                step is not None and override.target == step.index
             )
-            if (by_number or override.target == tool) and (
-                most is None or self.applied[number] < most
-            ):
+            if is_target and self.applied[number] < _most_times(override, is_model=tool is None):
                 self.applied[number] += 1
-                step = step or (due if self.first_override is None else None)
-                index = step.index if step else self.next_step()
-                self.overridden.update([index] if step else [])
-                self.first_override = min(
-                    index, index if self.first_override is None else self.first_override
-                )
+                self._note_override(step or (due if self.first_override is None else None))
                 return override
         return None
+
+    def _note_override(self, step: Step | None) -> None:
+        index = self.next_step() if step is None else step.index
+        if step is not None:
+            self.overridden.add(index)
+        if self.first_override is None or index < self.first_override:
+            self.first_override = index
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether a call went unanswered, so that any later exception only follows from that."""
+        return bool(self.misses or self.refusals)
 
     def next_step(self) -> int:
         """Where a call that the bundle does not have would stand."""
@@ -86,3 +87,9 @@ class Journal:
         if reason not in self.refusals:
             self.refusals.append(reason)
         return f"spanlock: {reason}"
+
+
+def _most_times(override: Override, *, is_model: bool) -> float:
+    if override.times is not None:
+        return override.times
+    return 1 if is_model and override.fails else math.inf

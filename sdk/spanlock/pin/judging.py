@@ -1,12 +1,14 @@
 """The verdict of a replay: spans against spans, and what the pins saw on the way."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from spanlock.comparison.compare import compare_with
 from spanlock.comparison.difference import Change, Divergence
 from spanlock.comparison.lens import tracers_of
 from spanlock.comparison.options import Options
+from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.tokens import Excerpt
 from spanlock.dialects.native import INSTRUMENTOR
 from spanlock.pin.controls import not_intercepted
@@ -25,49 +27,64 @@ def judge(
     journal: Journal, pinned_tools: Sequence[Step], actual: Run, options: Options, record_again: str
 ) -> ControlledReplay:
     plan, expected = journal.plan, journal.run
-    whole_tools = frozenset(step.index for step in pinned_tools) | {
-        index for index in journal.overridden if expected.steps[index].kind == "tool"
-    }
-    same_eyes = tracers_of(expected) - {INSTRUMENTOR} == tracers_of(actual) - {INSTRUMENTOR}
+    traced_alike = tracers_of(expected) - {INSTRUMENTOR} == tracers_of(actual) - {INSTRUMENTOR}
     if plan.model:
         # Strict comparison is promised only within one instrumentor. Across two, the requests
         # were checked as they came.
-        options = replace(options, mode="strict" if plan.pin_prompts and same_eyes else "semantic")
-    outcome = compare_with(expected, actual, replace(options, opaque=whole_tools)).outcome
+        is_strict = plan.pin_prompts and traced_alike
+        options = replace(options, mode="strict" if is_strict else "semantic")
+    outcome = _spans_against_spans(journal, pinned_tools, actual, options)
+    found = [*journal.misses, *([] if traced_alike else journal.doubts), *outcome.divergences]
 
-    found = [*journal.misses, *([] if same_eyes else journal.doubts)]
+    models = [step for step in expected.steps if step.kind == "model"] if plan.model else []
+    pinned = sorted([*models, *pinned_tools], key=lambda step: step.index)
+    leftovers = _leftovers(journal, pinned)
+    _note_what_went_past(journal, leftovers, actual)
+    _note_idle_overrides(journal)
+    if not found and not journal.refusals and actual.steps:
+        found += map(_unused, leftovers[:1])
+
+    unchecked = journal.unchecked | (set() if traced_alike else _sealed_results(models))
+    outcome = replace(
+        outcome,
+        not_compared=[*outcome.not_compared, *sorted(unchecked)],
+        divergences=sorted(found, key=lambda divergence: divergence.position),
+        gaps=[] if journal.misses else outcome.gaps,
+    )
+    return ControlledReplay(outcome, journal, pinned, leftovers, record_again)
+
+
+def _spans_against_spans(
+    journal: Journal, pinned_tools: Sequence[Step], actual: Run, options: Options
+) -> Outcome:
+    """Without the differences that only follow from a miss, an override or a pinned tool."""
+    expected = journal.run
+    overridden = {index for index in journal.overridden if expected.steps[index].kind == "tool"}
+    whole_tools = frozenset(step.index for step in pinned_tools) | overridden
+    outcome = compare_with(expected, actual, replace(options, opaque=whole_tools)).outcome
     horizon = min((miss.position for miss in journal.misses), default=None)
-    found += [
+    divergences = [
         divergence
         for divergence in outcome.divergences
         if _is_before_override(divergence, journal, actual)
         and not _is_skipped_answer(divergence, expected, whole_tools)
         and (horizon is None or divergence.position < horizon)
     ]
-    models = [step for step in expected.steps if step.kind == "model"] if plan.model else []
-    pinned = sorted([*models, *pinned_tools], key=lambda step: step.index)
-    until = len(expected.steps) if journal.first_override is None else journal.first_override
-    missed = {miss.step for miss in journal.misses if miss.level != "structure"}
-    leftovers = [
-        step for step in pinned if step.index < until and step.index not in journal.served | missed
-    ]
-    _note_what_went_past(journal, leftovers, actual)
-    for number, override in enumerate(plan.overrides):
+    return replace(outcome, divergences=divergences)
+
+
+def _leftovers(journal: Journal, pinned: Sequence[Step]) -> list[Step]:
+    until = len(journal.run.steps) if journal.first_override is None else journal.first_override
+    asked = journal.served | {miss.step for miss in journal.misses if miss.level != "structure"}
+    return [step for step in pinned if step.index < until and step.index not in asked]
+
+
+def _note_idle_overrides(journal: Journal) -> None:
+    for number, override in enumerate(journal.plan.overrides):
         if not journal.applied[number] and not journal.misses:
             journal.refuse(
                 f"the override never applied ({override}). Mend its target, or remove it."
             )
-    if not found and not journal.refusals and actual.steps:
-        found += map(_unused, leftovers[:1])
-    unchecked = journal.unchecked | (set() if same_eyes else _sealed_results(models))
-    found.sort(key=lambda divergence: divergence.position)
-    outcome = replace(
-        outcome,
-        not_compared=[*outcome.not_compared, *sorted(unchecked)],
-        divergences=found,
-        gaps=[] if journal.misses else outcome.gaps,
-    )
-    return ControlledReplay(outcome, journal, pinned, leftovers, record_again)
 
 
 def _is_before_override(found: Divergence, journal: Journal, actual: Run) -> bool:
@@ -105,19 +122,12 @@ def _sealed_results(models: Sequence[Step]) -> set[str]:
 
 def _note_what_went_past(journal: Journal, leftovers: Sequence[Step], actual: Run) -> None:
     """A pinned step that was never asked for, yet happened, reached the real thing."""
-    if journal.misses or journal.refusals:
+    if journal.was_interrupted:
         return
+    answered = _completed(journal.run.steps[index] for index in journal.served)
+    happened = _completed(actual.steps)
     for kind, name in dict.fromkeys((step.kind, step.name) for step in leftovers):
-
-        def is_like(step: Step, kind: str = kind, name: str = name) -> bool:
-            return (
-                (step.kind, step.name) == (kind, name)
-                and step.evidence != "requested"
-                and (kind == "tool" or step.error is None)
-            )
-
-        answered = sum(is_like(journal.run.steps[index]) for index in journal.served)
-        if sum(map(is_like, actual.steps)) > answered + journal.applied.total():
+        if happened[kind, name] > answered[kind, name] + journal.applied.total():
             if kind == "tool":
                 journal.refuse(not_intercepted(name, "ran"))
             else:
@@ -125,6 +135,14 @@ def _note_what_went_past(journal: Journal, leftovers: Sequence[Step], actual: Ru
                     f"the model {name} was reached by a client that cannot be intercepted. "
                     "Use an SDK that is built on httpx."
                 )
+
+
+def _completed(steps: Iterable[Step]) -> Counter[tuple[str, str]]:
+    return Counter(
+        (step.kind, step.name)
+        for step in steps
+        if step.evidence != "requested" and (step.kind == "tool" or step.error is None)
+    )
 
 
 def _unused(step: Step) -> Divergence:

@@ -110,6 +110,10 @@ class Plan:
     def pins_tool(self, name: str) -> bool:
         return self.all_tools or name in self.tool_names
 
+    def without_pins(self) -> "Plan":
+        """For a live run, whose functions are still traced and whose seed still holds."""
+        return Plan(functions=self.functions, seed=self.seed)
+
 
 def parse_plan(
     pin: Names = (),
@@ -136,13 +140,12 @@ def parse_plan(
             f"finish_order={finish_order!r} is not an order. Use 'recorded', 'reversed' or "
             "step numbers."
         )
+    are_several = isinstance(tools, Iterable) and not isinstance(tools, Mapping | str)
     return Plan(
         model="model" in pinned,
         all_tools="tools" in pinned,
         tool_names=frozenset(pinned) - {"model", "tools"},
-        functions=tuple(tools)
-        if isinstance(tools, Iterable) and not isinstance(tools, Mapping | str)
-        else (tools,),
+        functions=tuple(tools) if are_several else (tools,),
         pin_prompts=pin_prompts,
         overrides=listed,
         allow=names("allow", allow),

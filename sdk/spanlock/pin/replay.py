@@ -54,10 +54,8 @@ def replay(
     plan = parse_plan(pin, tools, pin_prompts, overrides, allow, finish_order, freeze_time, seed)
     if not plan.controls:
         raise SpanlockError("replay() pins nothing. Give pin=, or use record() and compare().")
-    options, privacy = (
-        parse_options(mode, ignore, mask, unordered),
-        load_privacy().plus(scrub, transform),
-    )
+    options = parse_options(mode, ignore, mask, unordered)
+    privacy = load_privacy().plus(scrub, transform)
     expected = bundle if isinstance(bundle, Run) else read_one(bundle, privacy)
 
     def end(error: BaseException | None) -> None:

@@ -9,7 +9,7 @@ from spanlock.comparison.report import render
 from spanlock.errors import SpanlockError
 from spanlock.pin.execution import Execution, assertion_lines, step_counts
 from spanlock.pin.journal import Journal
-from spanlock.run.display import counted, printable, shortened, step_text
+from spanlock.run.display import applicable, at_most, counted, printable, shortened, step_text
 from spanlock.run.manifest import OUTPUT_FUNCTION
 from spanlock.run.step import Step
 
@@ -43,12 +43,12 @@ class ControlledReplay(Execution):
         self._record_again = record_again
         plan, fixed = journal.plan, {step.index for step in pinned}
         self.pinned = step_counts([step for step in pinned if step.index not in journal.overridden])
-        self.overridden = [str(override) for override in plan.overrides]
-        self.overridden += [f"tools finish in the order {plan.finish_order}"] * (
-            plan.finish_order is not None
-        )
-        self.overridden += ["the clock is frozen at the recorded time"] * plan.freeze_time
-        self.overridden += [f"random is seeded with {plan.seed}"] * (plan.seed is not None)
+        initial_state = {
+            f"tools finish in the order {plan.finish_order}": plan.finish_order is not None,
+            "the clock is frozen at the recorded time": plan.freeze_time,
+            f"random is seeded with {plan.seed}": plan.seed is not None,
+        }
+        self.overridden = [*map(str, plan.overrides), *applicable(initial_state)]
         skipped = fixed | journal.overridden
         ran = [
             step
@@ -70,8 +70,7 @@ class ControlledReplay(Execution):
 
     @property
     def was_interrupted(self) -> bool:
-        """Whether a call went unanswered, so that any later exception only follows from that."""
-        return bool(self._journal.misses or self._journal.refusals)
+        return self._journal.was_interrupted
 
     @property
     def caveats(self) -> list[str]:
@@ -149,10 +148,9 @@ class ControlledReplay(Execution):
             return [*misses, f"left over after that: {counted(len(self._leftovers), 'step')}"]
         left = [
             f"leftover at step {step.index}: {shortened(step_text(step), 80)}"
-            for step in self._leftovers[:_MOST]
+            for step in self._leftovers
         ]
-        more = len(self._leftovers) - _MOST
-        return misses + left + [f"and {counted(more, 'more leftover')}"] * (more > 0)
+        return misses + at_most(left, _MOST)
 
 
 class ReplayError(SpanlockError):

@@ -102,8 +102,7 @@ class Session:
 
     @property
     def was_interrupted(self) -> bool:
-        journal = self._controls.journal if self._controls else None
-        return journal is not None and bool(journal.misses or journal.refusals)
+        return self._controls is not None and self._controls.journal.was_interrupted
 
     def result(self, run: Run) -> Execution | None:
         """None where there is no bundle to compare with."""

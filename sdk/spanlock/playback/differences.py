@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from spanlock.comparison.difference import Change, Divergence
+from spanlock.comparison.lines import token_text
 from spanlock.comparison.outcome import Outcome
-from spanlock.comparison.report import token_text
 from spanlock.comparison.tokens import Excerpt
 from spanlock.playback.library import Table, filled
 from spanlock.playback.rows import Row
@@ -41,7 +41,7 @@ def differences(outcome: Outcome, rows: Sequence[Row], *, quoting: bool) -> dict
     lens = outcome.lens
     return filled(
         verdict=outcome.verdict,
-        mode=lens.options.mode + (", structure only" if lens.options.structure_only else ""),
+        mode=lens.options.described_mode,
         differences=found,
         quotes=quotes.items,
         doubts=[filled(reason=gap.reason, fix=gap.fix) for gap in lens.doubts],

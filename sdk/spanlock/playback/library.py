@@ -53,12 +53,7 @@ class Library:
 
     def prompt(self, prompt: Prompt) -> int:
         """A prompt is a pair of numbers: the earlier prompt, and one message."""
-        pending = []
-        for link in prompt.backwards():
-            if link in self._links:
-                break
-            pending.append(link)
-        for link in reversed(pending):
+        for link in prompt.links_beyond(self._links):
             pair = (self._links[link.earlier] if link.earlier else None, self.message(link.message))
             self._links[link] = self._prompts.number(pair, pair)
         return self._links[prompt]

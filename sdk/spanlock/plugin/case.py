@@ -1,6 +1,7 @@
 """One `replay` block, from finding its bundle to what it leaves behind."""
 
 import shlex
+from typing import NoReturn
 
 import pytest
 
@@ -16,7 +17,6 @@ from spanlock.grade.freshness import staleness
 from spanlock.grade.results import RECORD, REEXECUTION, REPLAY, CaseResult
 from spanlock.pin.block import BlockState
 from spanlock.pin.fitness import needed_level
-from spanlock.pin.plan import Plan
 from spanlock.pin.session import Session
 from spanlock.plugin import verdict
 from spanlock.plugin.entry import Entry
@@ -83,14 +83,7 @@ class Case:
         if self.trials.failure:
             pytest.fail(self.trials.failure, pytrace=False)
         if not exists and not self.records:
-            self.entry.status = "missing"
-            self.result.end("error", f"there is no bundle {shown(terms.bundle)}")
-            by_whom = " with a test that has no overrides" if plan.overrides else ""
-            pytest.fail(
-                f"There is no bundle {shown(terms.bundle)}.\nRecord it{by_whom}: "
-                f"{record_command(config)}",
-                pytrace=False,
-            )
+            self._fail_as_missing()
         try:
             self.expected = self._load() if exists else None
             if self.expected is not None and not self.records:
@@ -102,6 +95,14 @@ class Case:
         except SpanlockError as error:
             self.result.end("error", str(error))
             raise type(error)(str(error)) from None  # The traceback is of no use to the test.
+
+    def _fail_as_missing(self) -> NoReturn:
+        __tracebackhide__ = True
+        bundle, command = shown(self.terms.bundle), record_command(self._config)
+        self.entry.status = "missing"
+        self.result.end("error", f"there is no bundle {bundle}")
+        by_whom = " with a test that has no overrides" if self.terms.plan.overrides else ""
+        pytest.fail(f"There is no bundle {bundle}.\nRecord it{by_whom}: {command}", pytrace=False)
 
     def _load(self) -> Run | None:
         try:
@@ -121,7 +122,7 @@ class Case:
                 "SPANLOCK_STORE to a folder outside git."
             )
         if self.records or flag(self._config, "live"):
-            plan = Plan(functions=plan.functions, seed=plan.seed)
+            plan = plan.without_pins()
         return Session(
             self.expected,
             plan,

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanlock.comparison.hints import suggested_mask
+from spanlock.comparison.lines import divergence_line, place_line
 from spanlock.comparison.outcome import Outcome
-from spanlock.comparison.report import divergence_line, place_line
 from spanlock.plugin.entry import Entry
 from spanlock.run.display import as_json, counted
 from spanlock.run.places import ANSWER
@@ -55,7 +55,7 @@ class Group:
             yield f"The decisions changed too, as in {first.name}: {first.decision}"
         elif first.effect == "another answer":
             allow = " To allow that: pytest --spanlock-semantic --spanlock-ignore answer"
-            yield f"The same decisions, and another answer.{allow * failed}"
+            yield f"The same decisions, and another answer.{allow if failed else ''}"
         elif first.effect == "same answer":
             yield "The same decisions and the same answer."
         elif first.effect == "ignored answer":

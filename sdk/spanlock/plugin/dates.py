@@ -1,15 +1,15 @@
 """A prompt with today's date in it passes on the day that it is recorded, and fails on the next."""
 
 import re
-from collections.abc import Iterator
 from datetime import date, datetime, timezone
 
 from spanlock.comparison.hints import Voice
 from spanlock.plugin.terms import Terms
 from spanlock.run.masks import Mask, compiled, filtered
 from spanlock.run.message import TEXT, Message, Prompt
-from spanlock.run.places import part_place, selects
+from spanlock.run.places import IN_PROMPT, part_place, selects
 from spanlock.run.run import Run
+from spanlock.run.step import prompt_of
 
 
 def date_warning(run: Run, terms: Terms, voice: Voice) -> str | None:
@@ -19,7 +19,7 @@ def date_warning(run: Run, terms: Terms, voice: Voice) -> str | None:
     today = {date.today(), datetime.now(timezone.utc).date()}
     for message in _sent_by_the_code(run):
         for part in message.parts_of(TEXT):
-            place = part_place(("prompt",), message.role, part)
+            place = part_place(IN_PROMPT, message.role, part)
             if any(selects(path, place) for path in options.ignore):
                 continue
             text = str(filtered(part.content.data, place, options.masks))
@@ -33,17 +33,12 @@ def date_warning(run: Run, terms: Terms, voice: Voice) -> str | None:
     return None
 
 
-def _sent_by_the_code(run: Run) -> Iterator[Message]:
-    seen: set[Prompt] = set()
+def _sent_by_the_code(run: Run) -> list[Message]:
+    links: dict[Prompt, None] = {}
     for step in run.steps:
-        for link in (
-            step.exchange.prompt.backwards() if step.exchange and step.exchange.prompt else ()
-        ):
-            if link in seen:
-                break
-            seen.add(link)
-            if link.message.role not in ("assistant", "tool"):
-                yield link.message
+        if prompt := prompt_of(step):
+            links |= dict.fromkeys(prompt.links_beyond(links))
+    return [link.message for link in links if link.message.role not in ("assistant", "tool")]
 
 
 def _names(written: str, day: date) -> bool:

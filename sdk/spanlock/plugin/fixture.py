@@ -126,9 +126,8 @@ class BlocksOfTest:
 
     def annotate(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         error = call.excinfo.value if call.excinfo else None
-        if (error is not None or not report.passed) and (
-            error is None or error is not self._verdict
-        ):
+        is_verdict = error is not None and error is self._verdict
+        if (error is not None or not report.passed) and not is_verdict:
             self._failed_by_itself = True
             for case in self._cases if report.failed else ():
                 if text := case.explain():
@@ -137,10 +136,9 @@ class BlocksOfTest:
             _put_cause_in_short_summary(report, self._cases)
         self._was_skipped = self._was_skipped or report.skipped
         if report.when == "teardown":
-            for case in (
-                self._cases if self._ledger.report_paths() and not self._was_skipped else ()
-            ):
-                case.entry.result = case.final_result(test_failed=self._failed_by_itself)
+            if self._ledger.report_paths() and not self._was_skipped:
+                for case in self._cases:
+                    case.entry.result = case.final_result(test_failed=self._failed_by_itself)
             vars(report)["spanlock"] = [msgspec.to_builtins(case.entry) for case in self._cases]
 
     def _refuse_unused_blocks(self) -> None:

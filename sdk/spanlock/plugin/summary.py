@@ -11,7 +11,7 @@ from spanlock.plugin.entry import Entry, Status
 from spanlock.plugin.flags import record_command, spelling
 from spanlock.plugin.ledger import Ledger
 from spanlock.plugin.unused import unused_bundles
-from spanlock.run.display import counted, printable
+from spanlock.run.display import at_most, counted, printable
 
 _FAILURES = (
     "diverged",
@@ -31,18 +31,15 @@ def write_summary(terminal: Any, ledger: Ledger, *, finished: bool) -> None:
     counts = Counter(entry.status for entry in entries)
     failed = any(entry.status in _FAILURES for entry in entries)
     totals = [f"{counts[status]} {status}" for status in get_args(Status) if counts[status]]
+    if unused:
+        totals.append(f"{len(unused)} unused")
     terminal.section("spanlock")
-    terminal.line(
-        ", ".join(totals + [f"{len(unused)} unused"] * bool(unused)),
-        bold=True,
-        red=failed,
-        green=not failed,
-    )
+    terminal.line(", ".join(totals), bold=True, red=failed, green=not failed)
     for line in _by_cause(groups_of(entries)) + _noise(entries):
         terminal.line(printable(line))
     if unused:
         terminal.line("No test used these bundles. Delete them if their tests are gone:")
-        for line in _at_most([shown(path) for path in unused], 2 * _MOST):
+        for line in at_most([shown(path) for path in unused], 2 * _MOST):
             terminal.line(f"  {printable(line)}")
     unchecked = sorted({field for entry in entries for field in entry.not_compared})
     if unchecked and (ledger.is_recording or terminal.verbosity > 0):
@@ -69,9 +66,10 @@ def write_summary(terminal: Any, ledger: Ledger, *, finished: bool) -> None:
 def _by_cause(groups: list[Group]) -> list[str]:
     lines = []
     for group in groups[:_MOST]:
-        names = ", ".join(_at_most([entry.name for entry in group.entries], 4))
+        names = ", ".join(at_most([entry.name for entry in group.entries], 4))
         lines += [group.headline, *(f"    {line}" for line in (names, *group.notes()))]
-    lines += [f"and {counted(len(groups) - _MOST, 'more cause')}"] * (len(groups) > _MOST)
+    if len(groups) > _MOST:
+        lines.append(f"and {counted(len(groups) - _MOST, 'more cause')}")
     changes = {group.first.cause: group.first for group in reversed(groups[:_MOST])}
     for entry in reversed(changes.values()):
         lines += _story(entry, entry.change)
@@ -85,13 +83,9 @@ def _noise(entries: list[Entry]) -> list[str]:
     return [
         line
         for noise, (first, *others) in alike.items()
-        for line in _story(first, noise, f" and {len(others)} more" * bool(others))
+        for line in _story(first, noise, f" and {len(others)} more" if others else "")
     ]
 
 
 def _story(entry: Entry, lines: Sequence[str], others: str = "") -> list[str]:
     return [f"{shown(Path(entry.bundle))}{others}: {lines[0]}", *lines[1:]] if lines else []
-
-
-def _at_most(items: list[str], most: int) -> list[str]:
-    return items[:most] + [f"and {len(items) - most} more"] * (len(items) > most)

@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from spanlock.comparison.compare import compare_with
-from spanlock.comparison.report import cause_line, unfit_to_record
+from spanlock.comparison.lines import cause_line
+from spanlock.comparison.report import unfit_to_record
 from spanlock.environment import shown
 from spanlock.grade.results import REPLAY
 from spanlock.grade.usage import spending_of
@@ -15,6 +16,7 @@ from spanlock.plugin.entry import Status
 from spanlock.run.assertions.checks import assertion_identities
 from spanlock.run.assertions.grades import shortfalls
 from spanlock.run.display import printable
+from spanlock.run.manifest import LEFTOVER_WORK
 from spanlock.run.privacy.redacted import readable_if_possible
 from spanlock.run.run import Run, keep_assertion
 
@@ -32,11 +34,8 @@ _STATUSES: dict[str, Status] = {
 
 
 def failure_of(case: "Case", run: Run) -> str | None:
-    case.entry.warnings += [
-        f"Not compared: {what}."
-        for what in run.manifest.boundary.not_captured
-        if "left over" in what
-    ]
+    if LEFTOVER_WORK in run.manifest.boundary.not_captured:
+        case.entry.warnings.append(f"Not compared: {LEFTOVER_WORK}.")
     if case.records and case.expected and case.expected.manifest.test is None:
         for assertion in readable_if_possible(
             case.expected
@@ -107,7 +106,7 @@ def _unmet_assertions(case: "Case", run: Run) -> list[str]:
             advice = "To drop what no test put in the bundle, delete it and record it again."
         elif case.records:
             stored = []
-        return assertion_lines(grades) + [advice] * bool(stored)
+        return [*assertion_lines(grades), advice] if stored else assertion_lines(grades)
     if case.expected and not case.records and not case.terms.plan.overrides:
         own, kept = assertion_identities(run, case.expected)
         is_its_own = case.expected.manifest.test in (None, case.entry.test)

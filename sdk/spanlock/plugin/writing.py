@@ -3,9 +3,10 @@
 from spanlock.bundle.files import replace_file
 from spanlock.bundle.parquet import from_bytes
 from spanlock.bundle.save import content_warning
+from spanlock.comparison.lines import cause_line, sampling_warning
 from spanlock.comparison.noise import learn_noise
 from spanlock.comparison.outcome import Outcome
-from spanlock.comparison.report import cause_line, render, sampling_warning
+from spanlock.comparison.report import render
 from spanlock.environment import shown
 from spanlock.errors import SpanlockError
 from spanlock.grade.freshness import staleness
@@ -14,6 +15,7 @@ from spanlock.plugin.case import Case
 from spanlock.plugin.causes import describe_divergence
 from spanlock.plugin.dates import date_warning
 from spanlock.run.assertions.checks import assertion_identities
+from spanlock.run.display import applicable
 from spanlock.run.privacy.redacted import readable_if_possible
 from spanlock.run.run import Run
 
@@ -98,4 +100,4 @@ def _reason_to_replace(case: Case, expected: Run, outcome: Outcome) -> str:
         and not terms.options.strict
         and outcome.differs_strictly,
     }
-    return next((reason for reason, holds in reasons.items() if holds), "")
+    return next(iter(applicable(reasons)), "")

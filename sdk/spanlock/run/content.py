@@ -56,3 +56,7 @@ def content_of(value: Json) -> Content:
 def visible(content: Content | None) -> Content | None:
     """The content, if there is something to compare."""
     return content if content and (content.digest or content.value is not UNSET) else None
+
+
+def digest_or_empty(content: Content | None) -> str:
+    return content.fingerprint() if content else ""

@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 
 from spanlock.run.canonical import Json
-from spanlock.run.content import Content, visible
-from spanlock.run.step import Step
+from spanlock.run.content import Content
+from spanlock.run.step import Step, arguments_of
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\xa0\xad\u2000-\u200f\u2028-\u202f\u205f-\u206f\u3000\ufeff\ud800-\udfff]"
@@ -29,6 +30,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def applicable(texts: Mapping[str, object]) -> list[str]:
+    """The texts whose conditions hold."""
+    return [text for text, holds in texts.items() if holds]
+
+
+def at_most(items: Sequence[str], most: int) -> list[str]:
+    more = len(items) - most
+    return [*items[:most], f"and {more} more"] if more > 0 else list(items)
+
+
 def call_text(name: str, args: Json) -> str:
     if isinstance(args, dict):
         return f"{name}({', '.join(f'{key}={as_json(args[key])}' for key in sorted(args))})"
@@ -45,6 +56,6 @@ def content_text(content: Content) -> str:
 def step_text(step: Step) -> str:
     if step.kind == "model":
         return f"model call to {step.name}" if step.name else "model call"
-    args = visible(step.requested) or visible(step.executed)
+    args = arguments_of(step)
     text = call_text(step.name, args.data) if args and args.readable else f"{step.name}(...)"
     return text if step.kind == "tool" else f"{step.kind} {text}"

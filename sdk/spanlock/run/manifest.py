@@ -21,6 +21,9 @@ ANY_STEP = "steps"
 """The field of a gap that may hide whole steps."""
 OUTPUT_FUNCTION = "the output function"
 """Begins the name of one among a boundary's fields that were not captured."""
+MERGED_MODEL_CALLS = "model calls before the answer"
+"""Among those fields where one step stands for all of an agent's model calls."""
+LEFTOVER_WORK = "work left over from an earlier block"
 
 
 def content_level(name: object) -> ContentLevel:

@@ -1,6 +1,7 @@
 """Messages, and prompts as chains that share their earlier messages."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from typing import Any
 
 from msgspec import Struct
 
@@ -61,6 +62,9 @@ class Message(Struct, omit_defaults=True, eq=False, gc=False):
         return [part for part in self.parts if part.type == kind]
 
 
+NO_TOOLS = Message("tools")
+
+
 class Prompt:
     """An earlier prompt plus one message, so that a conversation costs only what is new in it."""
 
@@ -80,6 +84,15 @@ class Prompt:
 
     def messages(self) -> list[Message]:
         return [link.message for link in self.backwards()][::-1]
+
+    def links_beyond(self, known: Container[Any]) -> list["Prompt"]:
+        """Those after the last link that is known, oldest first."""
+        pending = []
+        link: Prompt | None = self
+        while link is not None and link not in known:
+            pending.append(link)
+            link = link.earlier
+        return pending[::-1]
 
     def fingerprint(self) -> str:
         if self._digest:

@@ -6,11 +6,12 @@ later prompt.
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from spanlock.errors import SpanlockError
 from spanlock.run import message as parts
 from spanlock.run.message import Part
+from spanlock.run.step import Step
 
 FIELDS = frozenset(
     {"agent", "answer", "args", "error", "model", "output", "params", "prompt", "result", "tools"}
@@ -27,6 +28,14 @@ class Place(NamedTuple):
 
 ANSWER = Place(("answer",))
 PARAMS = Place(("params",))
+MODEL = Place(("model",))
+
+Within: TypeAlias = tuple[str, ...]
+"""The names of the field that a message is in."""
+IN_PROMPT: Within = ("prompt",)
+IN_TOOLS: Within = ("tools",)
+IN_OUTPUT: Within = ("output",)
+IN_ANSWER: Within = ("answer", "output", "answer")
 
 
 @lru_cache(maxsize=4096)
@@ -40,17 +49,21 @@ def step_place(kind: str, name: str, field: str) -> Place:
     return Place((field, f"{subject}.{field}"), private)
 
 
-def part_place(within: tuple[str, ...], role: str, part: Part) -> Place:
+def place_in(step: Step, field: str) -> Place:
+    return step_place(step.kind, step.name, field)
+
+
+def part_place(within: Within, role: str, part: Part) -> Place:
     """A part of a message in the `prompt`, the `tools`, the `output` or the `answer`."""
     return _part_place(within, role, part.type, part.name)
 
 
 @lru_cache(maxsize=4096)
-def _part_place(within: tuple[str, ...], role: str, kind: str, name: str) -> Place:
+def _part_place(within: Within, role: str, kind: str, name: str) -> Place:
     if kind == parts.TOOL_DEFINITION:
         return Place((f"tools.{name}",))
     names = within
-    if within == ("prompt",):
+    if within == IN_PROMPT:
         names = (f"prompt.{role}",)
         if role == "assistant" and kind != parts.TOOL_CALL:
             names = (*names, "output", *names)

@@ -6,14 +6,20 @@ from msgspec.structs import astuple, replace
 
 from spanlock.run.content import Content
 from spanlock.run.message import Message, Prompt
-from spanlock.run.places import ANSWER, PARAMS, Place, part_place, step_place
+from spanlock.run.places import (
+    ANSWER,
+    IN_ANSWER,
+    IN_OUTPUT,
+    IN_PROMPT,
+    IN_TOOLS,
+    PARAMS,
+    Place,
+    Within,
+    part_place,
+    place_in,
+)
 from spanlock.run.run import Run, content_hash_of
 from spanlock.run.step import Exchange, Step, Tokens
-
-IN_PROMPT = ("prompt",)
-IN_TOOLS = ("tools",)
-IN_OUTPUT = ("output",)
-IN_ANSWER = ("answer", "output", "answer")
 
 
 class Rewriter:
@@ -51,8 +57,8 @@ class Rewriter:
         if step.exchange is not None:
             copy.exchange = self._exchange(step.exchange, IN_ANSWER if gives_answer else IN_OUTPUT)
         else:
-            args = step_place(step.kind, step.name, "args")
-            result = step_place(step.kind, step.name, "result")
+            args = place_in(step, "args")
+            result = place_in(step, "result")
             copy.requested = step.requested and self.content(step.requested, args)
             copy.executed = step.executed and self.content(step.executed, args)
             copy.returned = step.returned and self.content(step.returned, result)
@@ -60,11 +66,11 @@ class Rewriter:
             copy.fingerprint = copy.compute_fingerprint()
         return copy
 
-    def _exchange(self, exchange: Exchange, output_place: tuple[str, ...]) -> Exchange:
+    def _exchange(self, exchange: Exchange, within: Within) -> Exchange:
         copy = replace(exchange)
         copy.prompt, private = self._prompt(exchange.prompt) if exchange.prompt else (None, False)
         copy.output = exchange.output and tuple(
-            [self._message(choice, output_place)[0] for choice in exchange.output]
+            [self._message(choice, within)[0] for choice in exchange.output]
         )
         copy.params = exchange.params and self.content(exchange.params, PARAMS)
         copy.tools = exchange.tools and self._message(exchange.tools, IN_TOOLS)[0]
@@ -81,20 +87,18 @@ class Rewriter:
         )
 
     def _prompt(self, prompt: Prompt) -> tuple[Prompt, bool]:
-        copies, pending = self._prompts, []
-        link: Prompt | None = prompt
-        while link is not None and link not in copies:
-            pending.append(link)
-            link = link.earlier
-        earlier, private = copies[link] if link else (None, False)
-        for link in reversed(pending):
+        copies = self._prompts
+        for link in prompt.links_beyond(copies):
+            earlier, was_private = copies[link.earlier] if link.earlier else (None, False)
             message, is_private = self._message(link.message, IN_PROMPT)
-            same = earlier is link.earlier and message is link.message
-            earlier, private = link if same else Prompt(earlier, message), private or is_private
-            copies[link] = earlier, private
+            is_same = earlier is link.earlier and message is link.message
+            copies[link] = (
+                link if is_same else Prompt(earlier, message),
+                was_private or is_private,
+            )
         return copies[prompt]
 
-    def _message(self, message: Message, within: tuple[str, ...]) -> tuple[Message, bool]:
+    def _message(self, message: Message, within: Within) -> tuple[Message, bool]:
         if known := self._messages.get((message, within)):
             return known
         name = message.name and self.label(message.name)

@@ -8,7 +8,7 @@ from spanlock.run.assertions.expectation import CheckOptions, Expectation, parse
 from spanlock.run.canonical import Json, combine
 from spanlock.run.content import HIDDEN, Content, content_of
 from spanlock.run.manifest import Manifest
-from spanlock.run.message import OUTPUT_CALL
+from spanlock.run.message import OUTPUT_CALL, Prompt
 from spanlock.run.objects import to_json
 from spanlock.run.places import ANSWER
 from spanlock.run.step import Step
@@ -116,3 +116,8 @@ def answer_of(step: Step) -> Content | None:
         return content_of("".join(str(text.value) for text in texts))
     hidden = any(text.hidden for text in texts)
     return HIDDEN if hidden else Content(digest=combine(*[text.digest for text in texts]))
+
+
+def first_prompt(run: Run) -> Prompt | None:
+    """Of the first model call."""
+    return next((step.exchange.prompt for step in run.steps if step.exchange), None)

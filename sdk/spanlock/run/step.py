@@ -103,7 +103,7 @@ class Step(Struct, kw_only=True, eq=False, gc=False):
     @property
     def args(self) -> Json:
         """The arguments that the model asked for, else those that the step ran with."""
-        arguments = visible(self.requested) or visible(self.executed)
+        arguments = arguments_of(self)
         return arguments.data if arguments else None
 
     @property
@@ -140,3 +140,12 @@ class Step(Struct, kw_only=True, eq=False, gc=False):
 
     def __repr__(self) -> str:
         return f"Step({self.index}, {self.kind}, {self.name!r})"
+
+
+def arguments_of(step: Step) -> Content | None:
+    """Those that the model asked for, else those that the step ran with, if either was seen."""
+    return visible(step.requested) or visible(step.executed)
+
+
+def prompt_of(step: Step) -> Prompt | None:
+    return step.exchange.prompt if step.exchange else None

@@ -71,8 +71,5 @@ def _ask(function: Callable[..., Any], *arguments: object) -> Any:
 
     try:
         return function(*arguments)
-    except (
-        pynvml.NVMLError,
-        UnicodeDecodeError,
-    ):  # Some WSL drivers return names that are no text.
+    except (pynvml.NVMLError, UnicodeDecodeError):  # Some WSL drivers' names are no text.
         return None

@@ -3,9 +3,10 @@
 import shlex
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Exit
 
 from spanlock.cli import parameters as p
+from spanlock.cli.terminal import EXIT_STATUS, has_colour, print_json, tell
 
 
 def diff(
@@ -26,14 +27,22 @@ def diff(
     Example: spanlock diff tests/replays/refund.parquet trace.jsonl --semantic
     """
     from spanlock.comparison.compare import compare_with
+    from spanlock.comparison.hints import Voice
+    from spanlock.comparison.report import render
     from spanlock.formats.load import load
+    from spanlock.settings import load_settings
 
     options = p.options_of(semantic, ignore, mask, mask_in, unordered, structure_only, reveal)
-    target = [expected, "--force"] if expected.endswith(".parquet") else ["expected.parquet"]
-    accept = shlex.join(["spanlock", "import", actual, "-o", *target])
-    p.conclude(
-        compare_with(load(expected), load(actual), options),
-        accept,
-        as_json=as_json,
-        strict_only=strict_only,
-    )
+    comparison = compare_with(load(expected), load(actual), options)
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        target = [expected, "--force"] if expected.endswith(".parquet") else ["expected.parquet"]
+        accept = shlex.join(["spanlock", "import", actual, "-o", *target])
+        voice = Voice(accept, "--semantic", "--reveal", flags=True)
+        print(render(comparison.outcome, voice, colour=has_colour()))
+    scope = comparison.outcome.scope
+    if comparison and scope.verdict == "mismatch" and (strict_only or load_settings().strict_only):
+        tell(f"Failed under strict-only: {scope.report}")
+        raise Exit(EXIT_STATUS["diverged"])
+    raise Exit(EXIT_STATUS[comparison.verdict])

@@ -50,8 +50,7 @@ def prune(
     if stored and not used & stored:
         raise SpanlockError(
             f"No bundle under {', '.join(map(str, folders))} uses {location}, so all of it "
-            "would go. "
-            "Name the folders that hold your bundles, or delete the store yourself."
+            "would go. Name the folders that hold your bundles, or delete the store yourself."
         )
     if not dry_run:
         store.delete(stored - used)

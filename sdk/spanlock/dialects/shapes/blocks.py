@@ -72,10 +72,8 @@ def tool_call(block: Block) -> Part:
 
 def _built_in_call(block: Block) -> Part:
     """A tool that the provider defines and the agent runs."""
-    name, args = (
-        text(block, "type").removesuffix("_call"),
-        first(block, "action", "actions", "operation"),
-    )
+    name = text(block, "type").removesuffix("_call")
+    args = first(block, "action", "actions", "operation")
     return Part(kinds.TOOL_CALL, content(args), name=name, id=text(block, *_CALL_IDS))
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from spanlock.dialects.shapes.blocks import ABSENT, read_block, tool_call, tool_result
 from spanlock.dialects.shapes.values import content, decoded, first, listed, structured, text
 from spanlock.run import message as kinds
@@ -50,6 +52,13 @@ def joined(messages: Sequence[Message]) -> Message:
     parts = [part for message in messages for part in message.parts]
     parts.sort(key=lambda part: part.type == kinds.TOOL_CALL)
     return Message("assistant", tuple(parts), messages[0].name if messages else "")
+
+
+def as_choices(turns: Sequence[Sequence[Message]], *, several: bool) -> tuple[Message, ...]:
+    """Unless several choices were asked for, several messages are the items of one."""
+    if several:
+        return tuple(map(joined, turns))
+    return (joined([message for turn in turns for message in turn]),)
 
 
 def read_tools(raw: Json) -> Message:
@@ -112,3 +121,21 @@ def split_results(role: str, parts: list[Part], name: str) -> list[Message]:
         else:
             messages.append(Message(role, tuple(group), name))
     return messages or [Message(role, (), name)]
+
+
+def settled(message: Message) -> Message:
+    """Where content is known to be on, a field that is absent was empty."""
+    for part in message.parts:
+        if part.content is ABSENT:
+            break
+    else:
+        return message
+    parts = []
+    for part in message.parts:
+        if part.content is not ABSENT:
+            parts.append(part)
+        elif part.type != kinds.TEXT:
+            parts.append(
+                replace(part, content=content_of({} if part.type == kinds.TOOL_CALL else ""))
+            )
+    return Message(message.role, tuple(parts), message.name)

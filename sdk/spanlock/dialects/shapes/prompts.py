@@ -1,81 +1,22 @@
 """Prompts, built so that a conversation which resends its history costs only what is new."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable
 from itertools import groupby
 
-from msgspec import UNSET
-from msgspec.structs import replace
-
-from spanlock.dialects.shapes.blocks import ABSENT
-from spanlock.dialects.shapes.messages import joined, read_messages, read_tools
+from spanlock.dialects.shapes.link import Link
+from spanlock.dialects.shapes.messages import joined, read_messages, read_tools, settled
+from spanlock.dialects.shapes.openings import Opening
+from spanlock.dialects.shapes.results import in_request_order, requests_before
 from spanlock.dialects.shapes.standard import standard_messages
 from spanlock.dialects.shapes.values import listed, structured, unflatten, with_prefix
 from spanlock.run import message as kinds
 from spanlock.run.canonical import Json
-from spanlock.run.content import content_of
 from spanlock.run.memo import by_text
-from spanlock.run.message import Message, Part, Prompt
+from spanlock.run.message import Message
 from spanlock.run.span import Attributes
 
 _RECENT = 16  # How many conversations can interleave and still have only their tails decoded.
-_PIECE = 32 << 10
-
-
-class Link(Prompt):
-    """A prompt that knows, without a walk, what its messages hold."""
-
-    __slots__ = ("any_hidden", "any_readable", "any_unbound")
-
-    def __init__(self, earlier: "Link | None", message: Message) -> None:
-        super().__init__(earlier, message)
-        readable = hidden = unbound = False
-        if earlier:
-            readable, hidden = earlier.any_readable, earlier.any_hidden
-            unbound = earlier.any_unbound
-        for part in message.parts:
-            if part.content.value is not UNSET:
-                readable = True
-            elif part.content.hidden:
-                hidden = True
-            unbound = unbound or (part.type == kinds.TOOL_RESULT and part.answers is None)
-        self.any_readable: bool = readable
-        self.any_hidden: bool = hidden
-        self.any_unbound: bool = unbound
-
-
-@dataclass(eq=False, slots=True)
-class _Opening:
-    """The JSON text of a list of messages, but for its closing bracket."""
-
-    base: Link | None
-    pieces: list[str]
-    """In pieces, as copying a long history for each step would cost more than all else."""
-    length: int
-    link: Link | None
-
-    def opens(self, text: str) -> bool:
-        """A comma where the bracket was can only begin a further message."""
-        if not text.startswith(",", self.length):
-            return False
-        offset = 0
-        for piece in self.pieces:
-            if not text.startswith(piece, offset):
-                return False
-            offset += len(piece)
-        return True
-
-    def grow(self, text: str) -> None:
-        """Take in the rest of a text that this opens."""
-        added = text[self.length : -1]
-        if not text.isascii():  # Python compares quickly only characters that are stored alike.
-            self.pieces = [text[:-1]]
-        elif self.pieces and len(self.pieces[-1]) < _PIECE:
-            self.pieces[-1] += added
-        else:
-            self.pieces.append(added)
-        self.length = len(text) - 1
 
 
 class PromptBook:
@@ -87,7 +28,7 @@ class PromptBook:
         self._tools: dict[str | tuple[str, ...], Message] = {}
         self._vocabulary: dict[Json, Json] = {}
         self._instructions: dict[str, Link | None] = {}
-        self._recent_text: deque[_Opening] = deque(maxlen=_RECENT)
+        self._recent_text: deque[Opening] = deque(maxlen=_RECENT)
         self._recent_items: deque[tuple[list[tuple[str, Json]], int, Link | None]] = deque(
             maxlen=_RECENT
         )
@@ -133,7 +74,7 @@ class PromptBook:
                 added = "[" + raw[opening.length + 1 :]
                 break
         else:
-            opening, added = _Opening(base, [], 0, base), raw
+            opening, added = Opening(base, [], 0, base), raw
         messages = standard_messages(added)
         if messages is None:
             items = structured(added)
@@ -186,7 +127,7 @@ class PromptBook:
                 batch = (
                     [joined(batch)]
                     if role == "assistant"
-                    else in_request_order(batch, _requests_before(link))
+                    else in_request_order(batch, requests_before(link))
                 )
             for message in batch:
                 link = self._link(link, settled(message) if link and link.any_readable else message)
@@ -212,60 +153,7 @@ _instructions_of_text = by_text(_instructions)
 _tools_of_text = by_text(read_tools)
 
 
-def settled(message: Message) -> Message:
-    """Where content is known to be on, a field that is absent was empty."""
-    for part in message.parts:
-        if part.content is ABSENT:
-            break
-    else:
-        return message
-    parts = []
-    for part in message.parts:
-        if part.content is not ABSENT:
-            parts.append(part)
-        elif part.type != kinds.TEXT:
-            parts.append(
-                replace(part, content=content_of({} if part.type == kinds.TOOL_CALL else ""))
-            )
-    return Message(message.role, tuple(parts), message.name)
-
-
-def in_request_order(results: Sequence[Message], requests: Sequence[Part]) -> list[Message]:
-    """Bind each result to its request, by id, else by name and order, and sort them alike."""
-    ids = [message.parts[0].id for message in results]
-    if all(ids) and ids == [request.id for request in requests]:
-        return [
-            Message("tool", (replace(message.parts[0], answers=position, name=request.name),))
-            for position, (message, request) in enumerate(zip(results, requests, strict=True))
-        ]
-    waiting: dict[tuple[str, str], deque[int]] = defaultdict(deque)
-    for position, request in enumerate(requests):
-        for key in (("id", request.id), ("name", request.name), ("name", "")):
-            waiting[key].append(position)
-    taken: set[int] = set()
-    bound = []
-    for message in results:
-        (part,) = message.parts
-        known_id = part.id and ("id", part.id) in waiting
-        if known_id or not part.id or not any(request.id for request in requests[:1]):
-            queue = waiting[("id", part.id) if known_id else ("name", part.name)]
-            while queue and queue[0] in taken:
-                queue.popleft()
-            if queue:
-                taken.add(queue[0])
-                part = replace(part, answers=queue[0], name=requests[queue[0]].name)
-        bound.append(part)
-    bound.sort(key=lambda part: len(requests) if part.answers is None else part.answers)
-    return [Message("tool", (part,)) for part in bound]
-
-
 def _grouping_role(message: Message) -> str:
     if message.role == "tool" and not message.parts_of(kinds.TOOL_RESULT):
         return kinds.OBSERVATION
     return message.role
-
-
-def _requests_before(link: Prompt | None) -> list[Part]:
-    while link is not None and link.message.role != "assistant":
-        link = link.earlier
-    return link.message.parts_of(kinds.TOOL_CALL) if link else []

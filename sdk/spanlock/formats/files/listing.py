@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from spanlock.bundle.folder import Folder, is_uri
+from spanlock.bundle.names import is_visible
 from spanlock.errors import SpanlockError
 
 STANDARD_INPUT = "-"
@@ -51,7 +52,7 @@ def files_of(source: str) -> list[SourceFile]:
         path
         for match in map(Path, matches)
         for path in (sorted(match.rglob("*")) if match.is_dir() else [match])
-        if _is_visible(path.relative_to(match).parts) and path.is_file()
+        if is_visible(path.relative_to(match).parts) and path.is_file()
     )
     return [SourceFile(str(path), False) for path in dict.fromkeys(paths)]
 
@@ -66,11 +67,7 @@ def total_bytes(sources: Iterable[str]) -> int | None:
 
 def _remote_files(uri: str) -> list[SourceFile]:
     folder = Folder(uri, "the source", "Check the URI and its credentials.")
-    names = [name for name in folder.names() if _is_visible(name.split("/"))]
+    names = [name for name in folder.names() if is_visible(name.split("/"))]
     if not names:
         raise SpanlockError(f"{folder.shown} holds no files. Check the URI.")
     return [SourceFile(folder.shown_name(name), not name, (folder, name)) for name in names]
-
-
-def _is_visible(parts: Iterable[str]) -> bool:
-    return not any(part.startswith(".") for part in parts)

@@ -14,7 +14,7 @@ from spanlock.grade.results import CANNOT_SHOW, CaseResult
 from spanlock.run.manifest import SuiteVersions
 from spanlock.version import __version__
 
-Outcome: TypeAlias = Literal["passed", "failed", "inconclusive"]
+SuiteOutcome: TypeAlias = Literal["passed", "failed", "inconclusive"]
 MIXED = "mixed"
 _NEVER_EXCUSED = ("diverged", "crashed", "timed out", "error", "stale", "out of scope")
 
@@ -23,7 +23,7 @@ class Report(Struct, kw_only=True):
     version: int = JSON_VERSION
     operation: str
     """`mixed` where the cases' differ, as they may under pytest."""
-    outcome: Outcome
+    outcome: SuiteOutcome
     cannot_show: str
     generated_at: datetime
     spanlock_version: str = __version__
@@ -67,7 +67,7 @@ def report_of(
     )
 
 
-def _outcome(cases: Sequence[CaseResult], gates: Sequence[GateResult]) -> Outcome:
+def _outcome(cases: Sequence[CaseResult], gates: Sequence[GateResult]) -> SuiteOutcome:
     """A pass rate may excuse a grader's finding, and never a verdict or a stored assertion."""
     results: set[str] = {gate.result for gate in gates}
     for case in cases:

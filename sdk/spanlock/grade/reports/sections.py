@@ -37,7 +37,7 @@ def headline(report: Report) -> str:
     outcome = status_text(report.operation, report.outcome)
     limits = (gate for gate in report.gates if gate.name != "pass rate" and gate.result != "passed")
     gates = "".join(f"; {gate.name} gate {gate.result}" for gate in limits)
-    scope = "; scope mismatch" * ("warning" in terms_of(report.cases))
+    scope = "; scope mismatch" if "warning" in terms_of(report.cases) else ""
     return f"{subject}: {outcome} ({totals or 'no cases'}{gates}{scope})"
 
 
@@ -52,7 +52,7 @@ def versions(report: Report) -> dict[str, str]:
     target = " ".join(filter(None, (report.target, report.target_version)))
     found = {
         "suite": suite and f"{suite.name} {suite.version}",
-        "target": target and target + " (not run)" * (report.operation == REGRADE),
+        "target": target and (f"{target} (not run)" if report.operation == REGRADE else target),
         "orchestration": suite and report.operation != REGRADE and suite.orchestration_version,
         "spanlock": report.spanlock_version,
     }
@@ -86,7 +86,7 @@ def failure(case: CaseResult) -> Section:
     ) or f"{case.status}: {case.cause}" in grades
     return Section(
         f"{case.name}: {status_text(case.operation, case.status)}",
-        lines=[case.cause] * (not is_told) + grades,
+        lines=grades if is_told else [case.cause, *grades],
         verbatim="\n".join(
             filter(None, (case.detail, case.playback and f"To see it: {case.playback}"))
         ),
@@ -102,14 +102,14 @@ def gate_row(gate: GateResult) -> list[str]:
         return f"{value:.6g}" if gate.name == "cost" else f"{value:.4g} s"
 
     bound = "at least" if gate.name == "pass rate" else "at most"
-    name = "recorded " * gate.recorded + gate.name
+    name = f"recorded {gate.name}" if gate.recorded else gate.name
     return [name, f"{bound} {shown(gate.limit)}", shown(gate.value), gate.result, gate.reason]
 
 
 def _cases(report: Report) -> Section:
     def row(case: CaseResult) -> list[str]:
         spending = case.spending
-        mark = " (recorded)" * spending.recorded
+        mark = " (recorded)" if spending.recorded else ""
         return [
             case.name,
             case.operation if report.operation == MIXED else "",
@@ -131,15 +131,12 @@ def _cases(report: Report) -> Section:
 def _scores(scores: Scores, grades: Sequence[Grade]) -> list[str]:
     kinds = {"deterministic" if grade.model is None else "judged" for grade in grades}
     kinds |= {"combined"} if len(kinds) > 1 else set()
-    values = ((name, getattr(scores, name)) for name in _SCORES)
-    return [
-        ""
-        if name not in kinds
-        else "not graded"
-        if value is None
-        else f"{int(value * 100 + 1e-6) / 100:.2f}"
-        for name, value in values
-    ]
+    return [_score(getattr(scores, name)) if name in kinds else "" for name in _SCORES]
+
+
+def _score(value: float | None) -> str:
+    """Rounded down, so that 1.00 is a full score."""
+    return "not graded" if value is None else f"{int(value * 100 + 1e-6) / 100:.2f}"
 
 
 def _graders(title: str, grades: Sequence[Grade]) -> Section:

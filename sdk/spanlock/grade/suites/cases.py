@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from spanlock.bundle.files import read_file
-from spanlock.bundle.names import bundle_path
+from spanlock.bundle.names import bundle_path, bundles_in
 from spanlock.environment import shown
 from spanlock.errors import SpanlockError
 from spanlock.grade.graders.kinds import BaseGrader, Checks, as_graders
@@ -36,7 +36,7 @@ def read_cases(cases: Cases, home: Path, bundles: Path) -> list[SuiteCase]:
     if not isinstance(cases, str | os.PathLike):
         entries = ((f"case {number}", entry) for number, entry in enumerate(cases, 1))
     elif (path := home / cases).is_dir():
-        return _bundles_in(path)
+        return [SuiteCase(name, bundle) for name, bundle in bundles_in(path).items()]
     else:
         entries = _lines(path)
     found: dict[str, SuiteCase] = {}
@@ -49,15 +49,6 @@ def read_cases(cases: Cases, home: Path, bundles: Path) -> list[SuiteCase]:
         except SpanlockError as error:
             raise SpanlockError(f"{where}: {error}") from None
     return list(found.values())
-
-
-def _bundles_in(folder: Path) -> list[SuiteCase]:
-    names = (path.relative_to(folder) for path in sorted(folder.rglob("*.parquet")))
-    return [
-        SuiteCase(name.with_suffix("").as_posix(), folder / name)
-        for name in names
-        if not any(part.startswith(".") for part in name.parts)
-    ]
 
 
 def _lines(path: Path) -> Iterator[tuple[str, object]]:

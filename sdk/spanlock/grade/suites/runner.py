@@ -159,7 +159,7 @@ class Runner:
         return needed_level(self.plan, self.privacy.level(self.content, held))
 
     def _job(self, case: SuiteCase, expected: Run | None, *, compares: bool) -> Job:
-        inputs, plan = case.inputs, self.plan
+        inputs = case.inputs
         if inputs is None and expected is not None:
             inputs = recorded_inputs(readable_run(expected))
         if not inputs:
@@ -176,9 +176,7 @@ class Runner:
             inputs=inputs,
             bundle=shown(case.bundle) if compares else None,
             options=self.options,
-            plan=plan
-            if self.operation == REPLAY
-            else Plan(functions=plan.functions, seed=plan.seed),
+            plan=self.plan if self.operation == REPLAY else self.plan.without_pins(),
             scrub=self.privacy.rules.fields,
             strict_only=self.strict_only,
             record_again=self._record_command("--force", "--case", case.name),

@@ -22,7 +22,8 @@ from spanlock.bundle.privacy import Privacy, load_privacy
 from spanlock.capture.child import run_child
 from spanlock.comparison.compare import compare_with
 from spanlock.comparison.hints import Voice
-from spanlock.comparison.report import cause_line, unfit_to_record
+from spanlock.comparison.lines import cause_line
+from spanlock.comparison.report import unfit_to_record
 from spanlock.errors import SpanlockError
 from spanlock.formats.load import read_one
 from spanlock.grade.results import RECORD, CaseResult

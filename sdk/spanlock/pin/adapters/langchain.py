@@ -9,7 +9,7 @@ from typing import Any
 from spanlock.capture.blocks import current_gate
 from spanlock.capture.gate import ToolCall, ToolGate
 from spanlock.capture.patches import Patches
-from spanlock.pin.tools.outcomes import as_failure, as_text, as_value
+from spanlock.pin.tools.outcomes import as_failure, as_value, result_text
 from spanlock.run.content import Content
 from spanlock.run.step import Step
 
@@ -44,9 +44,15 @@ def _call(tool: Any, tool_input: Any, call_id: str, tools: Any) -> ToolCall:
 
     def recorded(step: Step, sent: Content | None) -> Any:
         if step.error is not None:  # With no type, it is one that the tool's own handler took.
-            raise tools.ToolException(as_text(step)) if step.error == "error" else as_failure(step)
+            raise (
+                tools.ToolException(result_text(step))
+                if step.error == "error"
+                else as_failure(step)
+            )
         # A call with an id is answered with a message, whose content is text.
-        return shaped(as_text(step) if call_id and step.result != [] else as_value(step, function))
+        return shaped(
+            result_text(step) if call_id and step.result != [] else as_value(step, function)
+        )
 
     return ToolCall(tool.name, tool_input, call_id, recorded=recorded, synthetic=shaped)
 

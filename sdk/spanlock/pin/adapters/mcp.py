@@ -12,7 +12,7 @@ from spanlock.capture.blocks import current_gate
 from spanlock.capture.gate import ToolCall
 from spanlock.capture.patches import Patches
 from spanlock.dialects.shapes.values import decoded, dig
-from spanlock.pin.tools.outcomes import as_text
+from spanlock.pin.tools.outcomes import result_text
 from spanlock.run.canonical import Json
 from spanlock.run.content import Content
 from spanlock.run.objects import to_json
@@ -33,7 +33,7 @@ def apply(patches: Patches) -> None:
 
         def recorded(step: Step, sent: Content | None) -> Any:
             is_empty = step.result in (None, "") and step.error is None
-            fields = _fields("" if is_empty else as_text(step), None if step.error else schema)
+            fields = _fields("" if is_empty else result_text(step), None if step.error else schema)
             return result_type.model_validate(fields | {"isError": step.error is not None})
 
         def synthetic(value: Any) -> Any:

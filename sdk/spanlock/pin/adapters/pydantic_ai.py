@@ -6,7 +6,7 @@ from typing import Any
 from spanlock.capture.blocks import current_gate
 from spanlock.capture.gate import ToolCall
 from spanlock.capture.patches import Patches
-from spanlock.pin.tools.outcomes import as_failure, as_text, as_value
+from spanlock.pin.tools.outcomes import as_failure, as_value, result_text
 from spanlock.run.content import Content
 from spanlock.run.step import Step
 
@@ -35,7 +35,7 @@ def apply(patches: Patches) -> None:
             own = getattr(
                 exceptions, _WRAPPED_FAILURES.get(step.error.rpartition(".")[2], ""), None
             )
-            raise own(as_text(step).removesuffix(_RETRY_ADVICE)) if own else as_failure(step)
+            raise own(result_text(step).removesuffix(_RETRY_ADVICE)) if own else as_failure(step)
 
         call = ToolCall(name, tool_args, ctx.tool_call_id or "", recorded=recorded, relayed=True)
         return await gate.call_async(call, lambda: original(self, name, tool_args, ctx, tool))

@@ -34,19 +34,14 @@ class Gists:
 
     def __init__(self, lens: Lens) -> None:
         self._lens = lens
-        self._known: dict[Prompt, Gist] = {}
+        self._known: dict[Prompt | None, Gist] = {
+            None: Gist(xxhash.xxh3_128(), xxhash.xxh3_128(), 0)
+        }
 
     def of(self, prompt: Prompt | None) -> Gist:
-        pending = []
-        gist = Gist(xxhash.xxh3_128(), xxhash.xxh3_128(), 0)
-        for link in prompt.backwards() if prompt else ():
-            if link in self._known:
-                gist = self._known[link]
-                break
-            pending.append(link)
-        for link in reversed(pending):
-            gist = self._known[link] = self._extended(gist, link.message)
-        return gist
+        for link in prompt.links_beyond(self._known) if prompt else ():
+            self._known[link] = self._extended(self._known[link.earlier], link.message)
+        return self._known[prompt]
 
     def _extended(self, gist: Gist, message: Message) -> Gist:
         author = _AUTHORS.get(message.role)

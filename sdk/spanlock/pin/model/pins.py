@@ -8,15 +8,16 @@ from itertools import zip_longest
 
 from spanlock.assemble.likeness import same_name
 from spanlock.comparison.difference import Change, Divergence
-from spanlock.comparison.tokens import Excerpt, Token
+from spanlock.comparison.tokens import Excerpt, Token, marked_whole
 from spanlock.dialects.shapes.messages import read_tools
 from spanlock.pin.journal import Journal, running_inside
 from spanlock.pin.model.gist import Gists, has_observations, last_results, texts
 from spanlock.pin.model.requests import Request
 from spanlock.pin.tools.outcomes import same_result
+from spanlock.run.display import counted
 from spanlock.run.message import TOOL_RESULT, Part, Prompt
-from spanlock.run.places import Place, step_place
-from spanlock.run.step import Step
+from spanlock.run.places import IN_PROMPT, IN_TOOLS, MODEL, Place, step_place
+from spanlock.run.step import Step, prompt_of
 
 _RELEASE = re.compile(r"-(?:\d{3,}|latest)(?:-.*)?")
 
@@ -30,7 +31,7 @@ class ModelPins:
         self._whole: dict[int, Prompt | None] = {}
         for step in self._steps:
             self._whole[step.index] = self._with_history(step)
-            keys = {self._key(prompt) for prompt in (_prompt(step), self._whole[step.index])}
+            keys = {self._key(prompt) for prompt in (prompt_of(step), self._whole[step.index])}
             for key in keys:
                 self._by_gist[key].append(step)
 
@@ -64,7 +65,7 @@ class ModelPins:
 
     def _with_history(self, step: Step) -> Prompt | None:
         """Where the provider kept the history, a span has only what was added to it."""
-        prompt = _prompt(step)
+        prompt = prompt_of(step)
         cause = None if step.cause is None else self._journal.run.steps[step.cause]
         if (
             prompt is None
@@ -98,7 +99,7 @@ class ModelPins:
             lambda step: _same_model(step.name, request.model),
             lambda step: self._other_result(step, request) is None,
             lambda step: self._tool_around(step) is inside,
-            lambda step: {part.id for part in last_results(_prompt(step))} == ids,
+            lambda step: {part.id for part in last_results(prompt_of(step))} == ids,
             lambda step: step.cause is None or step.cause in self._journal.served,
         )
         for test in tests:
@@ -117,7 +118,7 @@ class ModelPins:
         return self._narrowed(
             steps,
             request,
-            lambda step: any(part.id in ids for part in last_results(_prompt(step))),
+            lambda step: any(part.id in ids for part in last_results(prompt_of(step))),
             lambda step: self._tool_around(step) is inside,
             lambda step: gist(step)[2] == turns,
             lambda step: gist(step)[1] == user,
@@ -133,9 +134,9 @@ class ModelPins:
         return None
 
     def _other_model(self, step: Step, request: Request) -> Divergence | None:
-        if _same_model(step.name, request.model) or self._journal.lens.ignores(Place(("model",))):
+        if _same_model(step.name, request.model) or self._journal.lens.ignores(MODEL):
             return None
-        old, new = (Excerpt(name, 0, len(name)) for name in (step.name, request.model))
+        old, new = (marked_whole(name) for name in (step.name, request.model))
         return Divergence(
             step.index,
             "model",
@@ -149,7 +150,7 @@ class ModelPins:
             not step.exchange
             or step.exchange.tools
             or not request.tools
-            or self._journal.lens.ignores(Place(("tools",)))
+            or self._journal.lens.ignores(Place(IN_TOOLS))
         ):
             return None
         offered = [part.name for part in read_tools(request.tools).parts]
@@ -160,7 +161,7 @@ class ModelPins:
             return None
         change = Change(
             f"tools.{name}",
-            Excerpt(name, 0, len(name)),
+            marked_whole(name),
             Excerpt(", ".join(offered)),
             Token(0, name, None),
         )
@@ -168,28 +169,32 @@ class ModelPins:
 
     def _other_prompt(self, step: Step, request: Request) -> Divergence | None:
         """None where only a scrubbed value, which the request has in the clear, sets them apart."""
-        lens, recorded, sent = self._journal.lens, self._whole[step.index], request.prompts[-1]
-        for author in ("system", "user")[: 1 if has_observations(recorded) else 2]:
-            place = Place((f"prompt.{author}",))
-            for old, new in (
-                zip_longest(texts(recorded, author), texts(sent, author))
-                if not lens.ignores(place)
-                else ()
-            ):
-                change = (
-                    lens.change(old[1], new[1], place)
-                    if old and new
-                    else lens.lone_change((old or new)[1], place, expected=bool(old))
-                )
-                if change:
-                    return Divergence(
-                        step.index, "prompt", replace(change, message=(old or new)[0]), "code"
-                    )
-        turns = [str(self._gists.of(prompt).turns) for prompt in (recorded, sent)]
-        if turns[0] == turns[1] or lens.ignores(Place(("prompt",))):
+        recorded, sent = self._whole[step.index], request.prompts[-1]
+        authors = ["system"] if has_observations(recorded) else ["system", "user"]
+        changes = (self._other_text(recorded, sent, author) for author in authors)
+        change = next(filter(None, changes), None) or self._other_history(recorded, sent)
+        return Divergence(step.index, "prompt", change, "code") if change else None
+
+    def _other_text(
+        self, recorded: Prompt | None, sent: Prompt | None, author: str
+    ) -> Change | None:
+        lens, place = self._journal.lens, Place((f"prompt.{author}",))
+        if lens.ignores(place):
             return None
-        old_turns, new_turns = (Excerpt(f"a history of {count} turns") for count in turns)
-        return Divergence(step.index, "prompt", Change("prompt", old_turns, new_turns), "code")
+        for old, new in zip_longest(texts(recorded, author), texts(sent, author)):
+            number, content = old or new
+            if not (old and new):
+                return replace(lens.lone_change(content, place, expected=bool(old)), message=number)
+            if change := lens.change(old[1], new[1], place):
+                return replace(change, message=number)
+        return None
+
+    def _other_history(self, recorded: Prompt | None, sent: Prompt | None) -> Change | None:
+        turns = [self._gists.of(prompt).turns for prompt in (recorded, sent)]
+        if turns[0] == turns[1] or self._journal.lens.ignores(Place(IN_PROMPT)):
+            return None
+        old, new = (Excerpt(f"a history of {counted(count, 'turn')}") for count in turns)
+        return Change("prompt", old, new)
 
     def _other_result(self, step: Step, request: Request) -> Divergence | None:
         lens = self._journal.lens
@@ -206,7 +211,7 @@ class ModelPins:
 
 def _paired_results(step: Step, request: Request) -> Iterator[tuple[Part, Part | None, Place]]:
     """Each result that the recorded prompt ends with, and the request's: by id, else in turn."""
-    olds, sent = list(last_results(_prompt(step))), list(last_results(request.prompts[0]))
+    olds, sent = list(last_results(prompt_of(step))), list(last_results(request.prompts[0]))
     known = {old.id for old in olds}
     by_id = {part.id: part for part in sent if part.id and part.id in known}
     others = iter([part for part in sent if by_id.get(part.id) is not part])
@@ -221,7 +226,3 @@ def _same_model(recorded: str, asked: str) -> bool:
     if long.startswith(f"{short}-"):
         return bool(_RELEASE.fullmatch(long, len(short)))
     return same_name(recorded, asked)
-
-
-def _prompt(step: Step) -> Prompt | None:
-    return step.exchange.prompt if step.exchange else None

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from spanlock.dialects.shapes.link import Link
 from spanlock.dialects.shapes.messages import read_messages
-from spanlock.dialects.shapes.prompts import Link, PromptBook
+from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.shapes.values import dig, first, listed, text
 from spanlock.run.canonical import Json
 from spanlock.run.message import Message
-from spanlock.run.places import part_place
+from spanlock.run.places import IN_PROMPT, part_place
 from spanlock.run.privacy.scrubbing import Scrubber
-from spanlock.run.rewriting import IN_PROMPT
 
 _RECENT = 32
 

@@ -16,20 +16,14 @@ _NO_SIGNATURE = "unrecorded"
 
 def whole(answer: Answer, request: dict[str, Json]) -> Json:
     parts = answer.choices[0].parts
-    reason = (
-        "refusal"
-        if answer.finish_reason == "refusal"
-        else "tool_use"
-        if any(map(is_call, parts))
-        else "end_turn"
-    )
+
     return {
         "id": answer.id,
         "type": "message",
         "role": "assistant",
         "model": answer.model,
         "content": [_block(answer, part, position) for position, part in enumerate(parts)],
-        "stop_reason": "max_tokens" if answer.hit_limit else reason,
+        "stop_reason": _stop_reason(answer),
         "stop_sequence": None,
         "usage": {"input_tokens": answer.input_tokens, "output_tokens": answer.output_tokens},
     }
@@ -48,6 +42,14 @@ def events(answer: Answer, request: dict[str, Json]) -> Iterator[Event]:
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
     steps += [("message_delta", {"delta": ending, "usage": message["usage"]}), ("message_stop", {})]
     return ((name, {"type": name, **fields}) for name, fields in steps)
+
+
+def _stop_reason(answer: Answer) -> str:
+    if answer.hit_limit:
+        return "max_tokens"
+    if answer.finish_reason == "refusal":
+        return "refusal"
+    return "tool_use" if any(map(is_call, answer.choices[0].parts)) else "end_turn"
 
 
 def _block(answer: Answer, part: Part, position: int) -> Json:

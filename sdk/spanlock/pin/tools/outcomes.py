@@ -24,7 +24,7 @@ _SERIALISERS = frozenset({"dumps", "model_dump_json", "to_json"})
 _LONGEST_LITERAL = 1 << 20
 
 
-def as_text(step: Step) -> str:
+def result_text(step: Step) -> str:
     """For a framework that sends a tool's result to the model as text anyway."""
     value = step.returned.value if step.returned else None
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
@@ -53,7 +53,7 @@ def as_value(step: Step, function: Callable[..., Any] | None, typed: Content | N
 
 def as_failure(step: Step) -> BaseException:
     module, _, name = (step.error or "").rpartition(".")
-    message: Any = as_text(step) if step.returned else ""
+    message: Any = result_text(step) if step.returned else ""
     kind: type[Exception] = _loaded_class(step.error or "") or type(
         name, (Exception,), {"__module__": module or "builtins", "_stands_in": True}
     )

@@ -23,6 +23,8 @@ from spanlock.run.places import Place, step_place
 from spanlock.run.run import Run
 from spanlock.run.step import Step
 
+_LONGEST_REUSED_ID = 12  # Short ids, such as call_0, repeat from turn to turn.
+
 
 class UnansweredCallError(SpanlockError):
     """Raised in place of running a pinned tool. The block fails even if the agent catches it."""
@@ -86,20 +88,9 @@ class ToolPins:
 
     def _decide(self, call: ToolCall) -> _Decision:
         journal, inside = self._journal, running_inside.get()
+        name = self._recorded_name(call)
+        place = step_place("tool", name, "args")
         with journal.lock:
-            name = (
-                call.name
-                if call.name in self._steps
-                else next(
-                    (
-                        known
-                        for known in self._steps
-                        if call.relayed and same_name(known, call.name)
-                    ),
-                    call.name,
-                )
-            )
-            place = step_place("tool", name, "args")
             args = journal.scrubber.clean(content_of(to_json(call.args)), place)
             waiting = [
                 step for step in self._steps.get(name, ()) if step.index not in journal.served
@@ -112,22 +103,22 @@ class ToolPins:
                 return _Decision(inside, runs=True)  # The same call, at a second layer.
             step = self._match(waiting, call, args, place)
             override = journal.override_for(step, name, next(iter(waiting), None))
-            if step and not (override and override.fails and override.times is not None):
+            will_be_retried = override and override.fails and override.times is not None
+            if step and not will_be_retried:
                 journal.served.add(step.index)
             if override:
                 return _Decision(step, override)
             if not journal.plan.pins_tool(name) or (step and step.index in self._running):
                 return _Decision(step, runs=True)
-            if (
-                step
-                and step.evidence != "span"
-                and isinstance(asked := _arguments(step)[0].data, dict)
-            ):
-                unrecorded = set(args.data if isinstance(args.data, dict) else ()) - set(asked)
-                journal.unchecked.update(f"{name}.args.{key}" for key in unrecorded)
             if step is None:
                 raise UnansweredCallError(self._miss(waiting, name, args, place))
+            journal.unchecked.update(_unrecorded_arguments(step, args))
             return _Decision(step)
+
+    def _recorded_name(self, call: ToolCall) -> str:
+        if call.name in self._steps or not call.relayed:
+            return call.name
+        return next((name for name in self._steps if same_name(name, call.name)), call.name)
 
     def _match(
         self, waiting: list[Step], call: ToolCall, args: Content, place: Place
@@ -136,7 +127,7 @@ class ToolPins:
         inside = running_inside.get()
         by_id = [step for step in waiting if call.id and step.call_id == call.id]
         # Where the model is pinned, an id is proof enough: the arguments came from the bundle.
-        if len(by_id) == 1 and self._journal.plan.model and len(call.id) > 12:
+        if len(by_id) == 1 and self._journal.plan.model and len(call.id) > _LONGEST_REUSED_ID:
             return by_id[0]
         ranked = sorted(
             waiting,
@@ -186,6 +177,14 @@ def _arguments(step: Step) -> list[Content]:
     return [
         content for content in (visible(step.executed), visible(step.requested)) if content
     ] or [content_of({})]
+
+
+def _unrecorded_arguments(step: Step, given: Content) -> list[str]:
+    """With no span, a bundle knows only what the model asked for."""
+    asked, args = _arguments(step)[0].data, given.data
+    if step.evidence == "span" or not isinstance(asked, dict) or not isinstance(args, dict):
+        return []
+    return [f"{step.name}.args.{key}" for key in args.keys() - asked.keys()]
 
 
 def _outcome(

@@ -1,5 +1,6 @@
 """Holding a run to its assertions. What the spans cannot settle is not graded, and so no pass."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 
@@ -133,14 +134,14 @@ def _called(expectation: Expectation, run: Run, unknown: str | None) -> Finding:
             else:
                 sure += 1
     least, most = expectation.at_least, expectation.at_most
-    too_few = not unknown and sure + len(doubts) < least
-    if too_few or (most is not None and sure > most):
-        others = f", and {len(named) - sure} with other arguments" * (
-            len(named) > sure + len(doubts)
-        )
-        seen = shortened(as_json([step.args for step in named]), 200) if others else ""
-        return Finding("failed", f"it made {counted(sure, 'such call')}{others}", seen)
-    if sure >= least and (most is None or (not unknown and sure + len(doubts) <= most)):
+    possible = math.inf if unknown else sure + len(doubts)
+    if possible < least or (most is not None and sure > most):
+        reason = f"it made {counted(sure, 'such call')}"
+        if len(named) == sure + len(doubts):
+            return Finding("failed", reason)
+        seen = shortened(as_json([step.args for step in named]), 200)
+        return Finding("failed", f"{reason}, and {len(named) - sure} with other arguments", seen)
+    if sure >= least and (most is None or possible <= most):
         return _PASSED
     return Finding("not graded", unknown or doubts[0])
 
@@ -156,7 +157,7 @@ def _order(names: Sequence[str], run: Run) -> Finding:
             reason = f"{name} at step {early.index} did not follow {chain[-1].name}"
             return Finding("failed", reason)
         if not later:
-            return Finding("failed", f"{name} was not called{' again' * is_repeat}")
+            return Finding("failed", f"{name} was not called{' again' if is_repeat else ''}")
         first = later[0]
         for step in later[1:]:  # In concurrent branches, a later number may be an earlier call.
             first = step if _precedes(step, first) else first

@@ -77,11 +77,11 @@ class Expectation(Struct, kw_only=True, omit_defaults=True, eq=False):
     def _calls(self, call: str) -> str:
         least, most = self.at_least, self.at_most
         if most is None:
-            return f"calls {call}" + f" at least {least} times" * (least > 1)
+            return f"calls {call} at least {least} times" if least > 1 else f"calls {call}"
         if most == 0:
             return f"never calls {call}"
-        how = "exactly" if least == most else f"{least} to" if least else "at most"
-        return f"calls {call} {how} {counted(most, 'time')}"
+        lower = {most: "exactly", 0: "at most"}.get(least, f"{least} to")
+        return f"calls {call} {lower} {counted(most, 'time')}"
 
 
 def parse_checks(checks: Mapping[str, Any]) -> list[Expectation]:

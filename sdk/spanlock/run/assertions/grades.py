@@ -48,7 +48,9 @@ def score_of(mark: Mark) -> float | None:
 def worst(marks: Iterable[Mark]) -> Mark:
     """Where there is none, nothing was graded."""
     found = set(marks)
-    return "failed" if "failed" in found else "passed" if found == {"passed"} else "not graded"
+    if "failed" in found:
+        return "failed"
+    return "passed" if found == {"passed"} else "not graded"
 
 
 def shortfalls(grades: Sequence[Grade]) -> list[Grade]:

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-from spanlock.run.content import HIDDEN, Content, visible
-from spanlock.run.manifest import ANY_STEP
+from spanlock.run.content import HIDDEN, Content
+from spanlock.run.manifest import MERGED_MODEL_CALLS
 from spanlock.run.message import Part
 from spanlock.run.run import Run, answer_content
-from spanlock.run.step import Step
+from spanlock.run.step import Step, arguments_of
 
 
 def lost_spans(run: Run) -> str | None:
     if not run.steps:
         return "nothing was traced"
-    if any(gap.field == ANY_STEP or gap.step is None for gap in run.manifest.gaps):
+    if any(gap.step is None for gap in run.manifest.gaps):
         return "the run has a gap that may hide steps"
     return None
 
 
 def merged_model_calls(run: Run) -> str | None:
-    is_merged = "model calls before the answer" in run.manifest.boundary.not_captured
+    is_merged = MERGED_MODEL_CALLS in run.manifest.boundary.not_captured
     return "the instrumentor does not record single model calls" if is_merged else None
 
 
@@ -56,17 +56,16 @@ def unknown_answer(run: Run) -> str | None:
 
 
 def unknown_args(run: Run, step: Step) -> str | None:
-    known = visible(step.requested) or visible(step.executed) or step.requested or step.executed
+    known = arguments_of(step) or step.requested or step.executed
     return unreadable(run, known, f"what step {step.index} was called with")
 
 
 def unknown_result(run: Run, step: Step) -> str | None:
-    contents = step.exchange.texts() if step.exchange else [step.returned]
     what = f"the result of step {step.index}"
-    reasons = (
-        unreadable(run, content, what) for content in [HIDDEN] * step.output_hidden + [*contents]
-    )
-    return next(filter(None, reasons), None)
+    if step.output_hidden:
+        return unreadable(run, HIDDEN, what)
+    contents = step.exchange.texts() if step.exchange else [step.returned]
+    return next(filter(None, (unreadable(run, content, what) for content in contents)), None)
 
 
 def unreadable(run: Run, content: Content | None, what: str) -> str | None:

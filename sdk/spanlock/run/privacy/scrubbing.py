@@ -13,7 +13,18 @@ from spanlock.errors import SpanlockError
 from spanlock.run.canonical import Json
 from spanlock.run.content import Content, content_of
 from spanlock.run.message import Message, Prompt
-from spanlock.run.places import ANSWER, PARAMS, Place, part_place, selects, step_place
+from spanlock.run.places import (
+    ANSWER,
+    IN_OUTPUT,
+    IN_PROMPT,
+    IN_TOOLS,
+    PARAMS,
+    Place,
+    Within,
+    part_place,
+    place_in,
+    selects,
+)
 from spanlock.run.privacy.replacing import Replacer
 from spanlock.run.privacy.screening import screen_for
 from spanlock.run.privacy.secrets import (
@@ -23,7 +34,7 @@ from spanlock.run.privacy.secrets import (
     folded,
     placeholder,
 )
-from spanlock.run.rewriting import IN_OUTPUT, IN_PROMPT, IN_TOOLS, Rewriter
+from spanlock.run.rewriting import Rewriter
 from spanlock.run.run import Run
 from spanlock.run.step import Exchange
 
@@ -112,8 +123,8 @@ class Scrubber(Rewriter):
         self._add(credentials_in(text))
         return self._without_secrets(text)
 
-    def _exchange(self, exchange: Exchange, output_place: tuple[str, ...]) -> Exchange:
-        clean = super()._exchange(exchange, output_place)
+    def _exchange(self, exchange: Exchange, within: Within) -> Exchange:
+        clean = super()._exchange(exchange, within)
         if exchange.input_tokens or exchange.output_tokens:  # Ids spell out what was scrubbed.
             bare = replace(exchange, input_tokens=None, output_tokens=None)
             bare_clean = replace(clean, input_tokens=None, output_tokens=None)
@@ -211,7 +222,7 @@ def _contents(run: Run) -> list[tuple[Content, Place]]:
             fields = (("args", step.requested), ("args", step.executed), ("result", step.returned))
             for field, content in fields:
                 if content is not None:
-                    found.append((content, step_place(step.kind, step.name, field)))
+                    found.append((content, place_in(step, field)))
             continue
         if exchange.params:
             found.append((exchange.params, PARAMS))

@@ -95,8 +95,7 @@ class Sealer(Rewriter):
         if most_private(held, self.level) != self.level:
             raise SpanlockError(
                 f"{run.origin or 'The run'} is {held} and keeps some content as fingerprints "
-                "only, so it "
-                f"cannot become a {self.level} bundle. Record or import it again with "
+                f"only, so it cannot become a {self.level} bundle. Record or import it again with "
                 f"content={self.level}."
             )
         if held == "redacted":

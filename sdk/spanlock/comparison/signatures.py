@@ -1,0 +1,78 @@
+"""Digests of steps as one comparison sees them, by which two runs' steps are paired."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from spanlock.comparison.lens import Lens
+from spanlock.comparison.messages import MessageComparer
+from spanlock.run.canonical import combine
+from spanlock.run.message import NO_TOOLS
+from spanlock.run.places import (
+    IN_ANSWER,
+    IN_OUTPUT,
+    IN_PROMPT,
+    IN_TOOLS,
+    MODEL,
+    PARAMS,
+    Place,
+    place_in,
+)
+from spanlock.run.run import Run, answer_of
+from spanlock.run.step import Step, arguments_of, prompt_of
+
+Hint: TypeAlias = Callable[[Step, Step], str]
+"""A digest of a conversation, from its first and its last model call."""
+
+
+class Signer:
+    def __init__(self, lens: Lens, *, strict: bool) -> None:
+        self._lens = lens
+        self._messages = MessageComparer(lens)
+        self.strict = strict
+
+    def signatures(self, run: Run) -> list[str]:
+        """Equal for two steps between which this comparison finds nothing."""
+        if not self.strict:
+            return [self.decision(step) for step in run.steps]
+        if self._lens.plain:
+            return [step.fingerprint for step in run.steps]
+        return [self._filtered_signature(step, run) for step in run.steps]
+
+    def decision(self, step: Step) -> str:
+        """Equal for two steps that semantic comparison would pair."""
+        if step.kind in ("model", "embedding"):
+            return f"{step.kind}:{step.kind == 'model' and step.error is not None}"
+        args = self._lens.digest(arguments_of(step), place_in(step, "args"))
+        return f"{step.kind}:{step.name}:{args}"
+
+    def given(self, step: Step) -> str:
+        """Equal for two steps that had the same input."""
+        prompt = prompt_of(step)
+        return self._messages.prompt_digest(prompt) if prompt else self.decision(step)
+
+    @property
+    def semantic_hints(self) -> list[Hint]:
+        """What tells apart concurrent conversations that decide alike, the best hint first."""
+
+        def question(first: Step, last: Step) -> str:
+            prompt = prompt_of(first)
+            return self._messages.message_digest(prompt.message, IN_PROMPT) if prompt else ""
+
+        return [
+            lambda first, last: self.given(first),
+            question,
+            lambda first, last: self._lens.digest(answer_of(last), Place(IN_OUTPUT)),
+        ]
+
+    def _filtered_signature(self, step: Step, run: Run) -> str:
+        if step.exchange is None:
+            rest = [self._lens.digest(step.returned, place_in(step, "result"))]
+        else:
+            within = IN_ANSWER if step.index == run.answer_step else IN_OUTPUT
+            rest = [self._messages.message_digest(said, within) for said in step.exchange.said()]
+            rest += (
+                "" if self._lens.ignores(MODEL) else step.name,
+                self._lens.digest(step.exchange.params, PARAMS),
+                self._messages.message_digest(step.exchange.tools or NO_TOOLS, IN_TOOLS),
+            )
+        return combine(self.decision(step), self.given(step), *step.path, *rest)
