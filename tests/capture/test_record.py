@@ -253,3 +253,13 @@ def test_steps_that_two_tasks_take_in_turn_have_no_order_between_the_tasks():
 def test_odd_callables_and_values_do_not_raise_into_the_agent():
     power = spanlock.tool(functools.partial(pow, 10))
     assert outline(captured(lambda: power(5000))) == "pow"
+
+
+def test_a_provider_that_cannot_be_hashed():
+    class Proxy(TracerProvider):
+        __hash__ = None  # As Logfire's, which is a dataclass.
+
+    provider = Proxy(shutdown_on_exit=False)
+    with record() as recording, spanlock.step("plan", tracer_provider=provider):
+        spanlock.tool(name="f", tracer_provider=provider)(lambda: 1)()
+    assert [step.name for step in recording.run.steps] == ["plan", "f"]

@@ -343,3 +343,23 @@ def test_a_given_answer_is_held_even_where_the_last_model_call_was_skipped():
             journal, journal.run.steps[:1], run(answer, False), parse_options(), "record"
         )
         assert result.verdict == verdict
+
+
+def test_a_miss_is_named_ahead_of_what_the_run_that_it_cut_short_lacks():
+    recorded, cut = Trace(), Trace()
+    recorded.model("Hi", "Hello.", parent=recorded.agent("helper", at=(0, 99)))
+    cut.model("Ho", None, error="400")
+    journal = journal_of(recorded.run())
+    assert chosen(journal, text("user", "Ho")) == MISS
+    first = judge(journal, (), cut.run(), parse_options(), "").divergence
+    assert (first.level, first.token.expected, first.token.actual) == ("prompt", "Hi", "Ho")
+
+
+def test_a_tool_that_was_answered_is_not_blamed_for_the_miss_of_the_next():
+    journal = journal_of(asked_for({"x": 1}, {"x": 2}), "tools")
+    calls = [ToolCall("f", {"x": 1}), ToolCall("f", {"x": 3})]
+    assert outcomes(journal, *calls) == ["A", MISS]
+    cut = Trace().conversation([[("f", call.args, "") for call in calls]], tool_spans=False)
+    cut.spans.pop()
+    first = judge(journal, ToolPins(journal).pinned, cut.run(), parse_options(), "").divergence
+    assert (first.step, first.path) == (2, "args.x")

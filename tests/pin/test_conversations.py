@@ -7,6 +7,9 @@ import pytest
 
 import spanlock
 from spanlock.cli.scaffold import Target, source_of_test
+from spanlock.comparison.options import Options
+from spanlock.pin.inputs import recorded_inputs
+from support.spans import TRACES
 
 TURNS = [
     {"role": "user", "content": "Where is order 7?"},
@@ -54,8 +57,18 @@ def test_only_a_lost_history_is_called_one():
 
 def test_a_generated_test_says_what_only_its_author_can_add():
     def source(*prompts):
-        return source_of_test(recorded(*prompts), "a", Target("app", "ask"), redacted=False)
+        return source_of_test(
+            recorded(*prompts), "a", Target("app", "ask"), Options(), redacted=False
+        )
 
     assert "one conversation" in source(TURNS[:1], TURNS[:3])
     assert "earlier turns" in source(TURNS[:3])
     assert "turns" not in source(TURNS[:1])
+
+
+def test_the_inputs_are_without_what_the_framework_put_before_them():
+    stacks = ("smolagents_openinference", "pydantic_ai_native")
+    wrapped, plain = (
+        recorded_inputs(spanlock.load(TRACES / f"{stack}/base.jsonl.gz")) for stack in stacks
+    )
+    assert wrapped == plain != []

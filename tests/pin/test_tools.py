@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import datetime
 import functools
+import inspect
 import json
 import random
 import socket
@@ -9,6 +10,7 @@ import sys
 import time
 import urllib.request
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import httpx2
 import pydantic
@@ -16,7 +18,13 @@ import pytest
 
 import spanlock
 from spanlock import Override, ReplayError, record, replay
+from spanlock.comparison.options import Options
 from spanlock.pin.adapters.functions import intercepted
+from spanlock.pin.journal import Journal
+from spanlock.pin.plan import parse_plan
+from spanlock.pin.tools.pins import ToolPins
+from spanlock.run.privacy.scrubbing import ScrubRules
+from support.spans import Trace, chat, outline, recorded
 
 
 def captured(work):
@@ -261,3 +269,47 @@ def test_a_seed_is_not_disturbed_by_span_ids(pop):
     with replay(pop.run, seed=7):
         [pop("q") for _ in range(3)]
         assert random.random() == random.Random(7).random()
+
+
+@pytest.mark.parametrize("attribute", ["func", "real_fn", "entrypoint", "forward"])
+def test_a_frameworks_tool_object_stands_for_the_function_inside_it(attribute):
+    ran = []
+
+    def look_up(city):
+        ran.append(city)
+        return "clear"
+
+    @functools.wraps(look_up)
+    def validated(*args):
+        return look_up(*args)
+
+    trace = Trace()
+    trace.tool("weather", {"city": "Oslo"}, "sunny")
+    tool = SimpleNamespace(name="weather", **{attribute: validated})
+    with contextlib.suppress(ReplayError), replay(trace.run(), "tools", tools=[tool]):
+        result = look_up("Oslo")
+    assert (result, ran) == ("sunny", [])
+
+
+def test_a_tool_object_with_no_function_is_refused_at_once():
+    with pytest.raises(spanlock.SpanlockError, match="holds weather, in which there is no"):
+        replay(chat(), tools=[SimpleNamespace(name="weather")]).__enter__()
+
+
+def test_a_frameworks_control_tools_are_left_to_run():
+    journal = Journal(
+        spanlock.load(recorded("features", "adk_gemini_transfer")),
+        parse_plan(("model", "tools")),
+        Options(),
+        ScrubRules(),
+    )
+    assert "transfer_to_agent" in outline(journal.run)
+    assert {step.name for step in ToolPins(journal).pinned} == {"search_docs", "query_db"}
+
+
+def test_an_intercepted_function_keeps_its_source():
+    def look_up(city):
+        return "clear"
+
+    with intercepted(look_up, "look_up", traced=False):
+        assert 'return "clear"' in inspect.getsource(look_up)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from spanlock.assemble.describe import manifest_of
 from spanlock.assemble.doubles import merge_doubles
-from spanlock.assemble.gaps import step_gaps, unreadable_span
+from spanlock.assemble.gaps import step_gaps, unreadable_span, untraced_model
+from spanlock.assemble.inheriting import inherit_from_agents
 from spanlock.assemble.intake import Intake
 from spanlock.assemble.order import in_canonical_order
 from spanlock.assemble.tool_results import bind_results
@@ -23,6 +24,7 @@ def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = Non
     calls = intake.calls() if calls is None else calls
     nodes = plant(calls)
     merge_doubles(nodes)
+    inherit_from_agents(nodes, intake.book)
     locate(nodes)
     ordered = in_canonical_order(nodes, _with_tool_steps(nodes, intake.book))
     origin = min((call.start for call in calls), default=0)
@@ -32,6 +34,7 @@ def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = Non
     gaps = [
         *intake.gaps,
         *(unreadable_span(call) for call in calls if call.flaw and call.kind is None),
+        *untraced_model(calls, steps),
     ]
     for step, node in zip(steps, ordered, strict=True):
         gaps += step_gaps(step, node.call)

@@ -87,6 +87,8 @@ def _unseen(calls: Iterable[Call]) -> set[str]:
 def _lacks(call: Call, field: str) -> bool:
     if call.kind != "model":
         return field.startswith(f"{call.name}.")
+    if field == "params":
+        return not call.params
     if field.startswith("params."):
         return field.removeprefix("params.") not in (call.params or ())
     return field != "tools" or not call.tools

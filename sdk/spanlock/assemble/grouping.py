@@ -39,6 +39,8 @@ class TraceGroups:
         self._lone: list[_Mark] = []
         self._requests: dict[str, list[_Request]] = defaultdict(list)
         self._answers: list[tuple[str, _Request]] = []
+        self._first_halves: dict[str, list[_Request]] = defaultdict(list)
+        self._second_halves: list[tuple[str, _Request]] = []
 
     def add(self, trace: str, calls: Iterable[Call], labels: Iterable[Hashable] = ()) -> None:
         """Traces that share a label, such as a conversation id, are joined too."""
@@ -59,6 +61,8 @@ class TraceGroups:
                 len(step_ids) == len(calls) and call.parent_id not in step_ids
             ):
                 self._lone.append(mark)
+            if call.prompt and not call.parent_id and call.error is None:
+                self._note_half(trace, call, call.prompt.fingerprint())
             for call_id, prompt in _answered(call):
                 if call_id not in asked:
                     self._answers.append((call_id, _Request(trace, call.start, prompt)))
@@ -68,18 +72,28 @@ class TraceGroups:
                 self._requests[request.id].append(_Request(trace, call.start, prompt))
 
     def groups(self) -> list[list[str]]:
-        self._join_answers()
+        self._join_answers(self._requests, self._answers)
+        self._join_answers(self._first_halves, self._second_halves)
         self._join_doubles()
         members: dict[str, list[str]] = defaultdict(list)
         for trace in self._leaders:
             members[self._leader(trace)].append(trace)
         return list(members.values())
 
-    def _join_answers(self) -> None:
-        for requests in self._requests.values():
+    def _note_half(self, trace: str, call: Call, prompt: str) -> None:
+        """A streamed call may be a span for the request, and later an instant for the response."""
+        if call.output is None:
+            self._first_halves[prompt].append(_Request(trace, call.start, prompt))
+        elif call.start == call.end:
+            self._second_halves.append((prompt, _Request(trace, call.start, prompt)))
+
+    def _join_answers(
+        self, by_key: dict[str, list[_Request]], answers: list[tuple[str, _Request]]
+    ) -> None:
+        for requests in by_key.values():
             requests.sort(key=lambda request: request.start)
-        for call_id, answer in self._answers:
-            requests = self._requests.get(call_id, [])
+        for key, answer in answers:
+            requests = by_key.get(key, [])
             end = bisect_right(requests, answer.start, key=lambda request: request.start)
             earlier = requests[max(0, end - _LOOK_BACK) : end][::-1]
             if earlier:  # Ids repeat, so the same conversation comes before the nearest.

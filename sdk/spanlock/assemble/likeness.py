@@ -87,6 +87,9 @@ def united(outer: Call, inner: Call) -> Call:
         if mine is None or mine == "" or (isinstance(mine, Content) and mine.hidden):
             theirs = getattr(other, name)
             setattr(merged, name, mine if theirs is None else theirs)
+    merged.parent_id = outer.parent_id
+    if other.has_steady_prompt and other.prompt:
+        merged.prompt, merged.has_steady_prompt = other.prompt, True
     if best.params is not None and other.params:
         merged.params = other.params | best.params
     if not is_model:

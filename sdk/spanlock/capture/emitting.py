@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 
 from opentelemetry import context, trace
 
@@ -11,6 +10,8 @@ from spanlock.capture.blocks import open_blocks
 from spanlock.dialects.native import INSTRUMENTOR
 from spanlock.run.objects import to_json
 from spanlock.version import __version__
+
+_tracers: dict[int, tuple[trace.TracerProvider, trace.Tracer]] = {}
 
 
 def is_listened_to() -> bool:
@@ -55,6 +56,8 @@ def note_failure(span: trace.Span, error: BaseException | None) -> None:
     span.set_status(trace.StatusCode.ERROR)
 
 
-@cache
 def _tracer(provider: trace.TracerProvider) -> trace.Tracer:
-    return provider.get_tracer(INSTRUMENTOR, __version__)
+    """By identity, as some providers cannot be hashed. Holding one keeps its id its own."""
+    if id(provider) not in _tracers:
+        _tracers[id(provider)] = provider, provider.get_tracer(INSTRUMENTOR, __version__)
+    return _tracers[id(provider)][1]

@@ -78,4 +78,5 @@ def _swaps(pairs: Sequence[Pair], old: _Interval, new: _Interval) -> Iterator[tu
 
 
 def _before(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    return one[1] <= other[0] and one != other
+    """Of two that began on one tick of a coarse clock, neither is known to be first."""
+    return one[1] <= other[0] and one[0] < other[0]

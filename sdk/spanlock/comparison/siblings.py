@@ -32,11 +32,11 @@ class UnitPairing:
         self._loose = _may_move(olds, options), _may_move(news, options)
         self._alignment = Alignment(len(olds), len(news))
 
-    def alignment(self) -> Alignment:
+    def alignment(self, hints: Sequence[Hint]) -> Alignment:
         old_signatures, new_signatures = self._exact
         if old_signatures == new_signatures and not any(map(any, self._loose)):
             self._alignment.grow(*self._exact)
-        elif not self._pair_as_conversations():
+        elif not self._pair_as_conversations(hints):
             self._pair_up_to_first_change()
             self._pair_by_likeness()
         return self._alignment
@@ -44,7 +44,7 @@ class UnitPairing:
     def _either_may_move(self, old: int, new: int) -> bool:
         return self._loose[0][old] or self._loose[1][new]
 
-    def _pair_as_conversations(self) -> bool:
+    def _pair_as_conversations(self, hints: Sequence[Hint]) -> bool:
         """Twins in concurrent branches are told apart by the conversation that they belong to."""
         if sorted(self._exact[0]) != sorted(self._exact[1]):
             return False
@@ -53,7 +53,7 @@ class UnitPairing:
             new_keys = _in_conversation(self._news, self._exact[1], with_paths)
             if Counter(old_keys) != Counter(new_keys):
                 continue
-            for hint in [] if self._signer.strict else self._signer.semantic_hints:
+            for hint in hints:
                 hinted = _hinted(self._olds, old_keys, hint), _hinted(self._news, new_keys, hint)
                 self._alignment.match(*hinted, self._either_may_move)
             self._alignment.match(old_keys, new_keys)

@@ -66,7 +66,11 @@ class Signer:
 
     def _filtered_signature(self, step: Step, run: Run) -> str:
         if step.exchange is None:
-            rest = [self._lens.digest(step.returned, place_in(step, "result"))]
+            rest = [
+                self._lens.digest(step.executed, place_in(step, "args")),
+                self._lens.digest(step.returned, place_in(step, "result")),
+                step.evidence,
+            ]
         else:
             within = IN_ANSWER if step.index == run.answer_step else IN_OUTPUT
             rest = [self._messages.message_digest(said, within) for said in step.exchange.said()]
@@ -75,4 +79,5 @@ class Signer:
                 self._lens.digest(step.exchange.params, PARAMS),
                 self._messages.message_digest(step.exchange.tools or NO_TOOLS, IN_TOOLS),
             )
-        return combine(self.decision(step), self.given(step), *step.path, *rest)
+        error = "" if self._lens.ignores(place_in(step, "error")) else step.error or ""
+        return combine(self.decision(step), self.given(step), error, *step.path, *rest)

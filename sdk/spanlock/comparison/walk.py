@@ -24,7 +24,7 @@ _IN_ORDER = object()
 class Walk:
     """After construction, `divergences` holds the differences, the first one first."""
 
-    def __init__(self, lens: Lens, *, strict: bool) -> None:
+    def __init__(self, lens: Lens, *, strict: bool, hinted: bool = True) -> None:
         self._lens = lens
         self._options = lens.options
         self._strict = strict
@@ -33,22 +33,35 @@ class Walk:
         self._old = Tree(lens.expected, self._signer, lens.options.opaque)
         self._new = Tree(lens.actual, self._signer)
         self._trees = (self._old, self._new)
+        self._hints = self._signer.semantic_hints if hinted and not strict else []
         self._horizon = min(map(_first_hidden_output, (lens.expected, lens.actual)))
         self._parents: list[tuple[Step | None, Step | None]] = [(None, None)]
         self.partners: dict[int, Step] = {}
         self.divergences: list[Divergence] = []
         while self._parents:
             self._walk_children(*self._parents.pop())
+        if (
+            self._hints
+            and self._has_swaps()
+            and not Walk(lens, strict=False, hinted=False)._has_swaps()
+        ):
+            # The hints paired twins crosswise, and twins that change places change nothing.
+            self.divergences = [found for found in self.divergences if not found.change.swapped]
         if not self.divergences:
             self._check_conversations()
         self._check_answer()
         self.divergences.sort(key=lambda found: found.position)
         self.not_compared = self._comparer.not_compared
 
+    def _has_swaps(self) -> bool:
+        return any(found.change.swapped for found in self.divergences)
+
     def _walk_children(self, old_parent: Step | None, new_parent: Step | None) -> None:
         olds = self._old.units.get(old_parent.index if old_parent else None, [])
         news = self._new.units.get(new_parent.index if new_parent else None, [])
-        alignment = UnitPairing(self._trees, olds, news, self._signer, self._options).alignment()
+        alignment = UnitPairing(self._trees, olds, news, self._signer, self._options).alignment(
+            self._hints
+        )
         pairs: list[Pair] = []
         for old, partner in zip(olds, alignment.new_of, strict=True):
             if partner is not None:

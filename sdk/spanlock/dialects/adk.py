@@ -6,17 +6,19 @@ from spanlock.dialects.call import Call
 from spanlock.dialects.shapes import wire
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.prompts import PromptBook
-from spanlock.dialects.shapes.values import content, first, structured
+from spanlock.dialects.shapes.values import content, first, mapping, structured
 from spanlock.run.content import HIDDEN
 from spanlock.run.span import Span
 
 _PREFIX = "gcp.vertex.agent."
+_INSTRUMENTORS = ("gcp.vertex.agent", "openinference.instrumentation.google_adk")
+_OUTPUT_TOOLS = frozenset({"set_model_response"})
 
 
 def applies(span: Span) -> bool:
     attributes = span.attributes
     return (
-        span.instrumentor == "gcp.vertex.agent"
+        span.instrumentor in _INSTRUMENTORS
         or f"{_PREFIX}llm_request" in attributes
         or f"{_PREFIX}event_id" in attributes
     )
@@ -24,6 +26,7 @@ def applies(span: Span) -> bool:
 
 def read(span: Span, call: Call, book: PromptBook) -> None:
     attributes = span.attributes
+    call.output_tools = _OUTPUT_TOOLS
     if attributes.get("gen_ai.tool.name") == "(merged tools)":
         call.kind = "plain"
     elif "gen_ai.tool.name" in attributes:
@@ -34,12 +37,16 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
             wire.read_response(call, response)
         if request := structured(attributes[f"{_PREFIX}llm_request"]):
             wire.read_request(call, request, book)
+    elif span.instrumentor == "gcp.vertex.agent":
+        call.unseen = frozenset({"params.temperature"})
 
 
 def _read_tool(span: Span, call: Call) -> None:
     attributes = span.attributes
     given = structured(first(attributes, f"{_PREFIX}tool_call_args", "gen_ai.tool.call.arguments"))
     returned = structured(first(attributes, f"{_PREFIX}tool_response", "gen_ai.tool.call.result"))
+    if returned is None:  # OpenInference has the whole response, with the call's id.
+        returned = mapping(attributes.get("output.value")).get("response")
     if given == {} and returned == {}:  # This is how ADK writes content that is switched off.
         call.args = call.result = HIDDEN
         return

@@ -4,10 +4,15 @@ from spanlock.dialects.call import Flaw
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _GENERAL = f"Set {_CAPTURE}=SPAN_ONLY, or switch on your instrumentor's own content capture."
+TRACE_THE_MODEL = (
+    "Instrument the model's client too (for OpenAI's: pip install "
+    "openinference-instrumentation-openai, then OpenAIInstrumentor().instrument())."
+)
 
 # The first entry whose key begins the instrumentation scope's name applies.
 _CONTENT_SETTINGS = {
     "pydantic-ai": "Pass InstrumentationSettings(include_content=True).",
+    "openinference.instrumentation.dspy": f"Its spans hold only reprs. {TRACE_THE_MODEL}",
     "openinference": (
         "Unset the OPENINFERENCE_HIDE_* variables and TraceConfig's hide_* options. "
         "For a large image, raise OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH."
@@ -33,6 +38,11 @@ _CONTENT_SETTINGS = {
     "logfire": "Read every stream to its end, and pass scrubbing=False to logfire.configure().",
     "mcp": "MCP's spans have no content: instrument the model client or the framework too.",
     "fastmcp": "MCP's spans have no content: instrument the model client or the framework too.",
+    "autogen-core": f"AutoGen's own spans have no content. {TRACE_THE_MODEL}",
+    "litellm": (
+        "LiteLLM's own spans leave out tool calls. In their place, pip install "
+        "openinference-instrumentation-litellm, then LiteLLMInstrumentor().instrument()."
+    ),
     "spanlock": "Give spanlock.step() its input=, and call set_output() inside it.",
 }
 _VERCEL = "Set recordInputs and recordOutputs to true in the call's telemetry options."
@@ -67,3 +77,8 @@ def content_setting(instrumentor: str) -> str:
         return _VERCEL
     settings = (fix for name, fix in _CONTENT_SETTINGS.items() if instrumentor.startswith(name))
     return next(settings, _GENERAL)
+
+
+def is_a_known_library(instrumentor: str) -> bool:
+    """As opposed to spans that the application makes itself."""
+    return instrumentor != "spanlock" and content_setting(instrumentor) != _GENERAL

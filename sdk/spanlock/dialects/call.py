@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from spanlock.dialects.shapes.link import Link
 from spanlock.run.canonical import Json
 from spanlock.run.content import Content
 from spanlock.run.message import Message, Prompt
@@ -36,6 +37,8 @@ class Call(Struct, kw_only=True, eq=False, gc=False):
     unseen: frozenset[str] = frozenset()
     """Fields that this instrumentor never emits."""
 
+    instructions: Link | None = None
+    """An agent's. With its `params` and `tools`, they stand in for what its calls' spans lack."""
     params: dict[str, Json] | None = None
     tools: Message | None = None
     prompt: Prompt | None = None
@@ -45,8 +48,13 @@ class Call(Struct, kw_only=True, eq=False, gc=False):
     output_tokens: Tokens | None = None
     finish_reason: str = ""
     response_id: str = ""
+    has_steady_prompt: bool = False
+    """Whether the dialect took out of `prompt` what varies by chance, as another's copy has not."""
     withheld: bool = False
     """Whether the span had messages, but with no content in them."""
+
+    gave_output: bool = False
+    """For an agent: whether its span holds an output, which a model will have written."""
 
     call_id: str = ""
     args: Content | None = None

@@ -11,7 +11,7 @@ from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.shapes.standard import standard_messages
 from spanlock.dialects.shapes.values import content, decoded, first, listed, structured, text
 from spanlock.dialects.shapes.wire import choices_of
-from spanlock.run.canonical import Json, as_data
+from spanlock.run.canonical import Json, as_data, jsonable
 from spanlock.run.content import HIDDEN, Content
 from spanlock.run.message import Message
 from spanlock.run.span import Attributes, Span
@@ -36,7 +36,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         return
     attributes = _with_details(span) if span.events else span.attributes
     if call.kind == "agent":
-        call.name = call.name or _agent_name(attributes)
+        _read_agent(attributes, call, book)
         return
     call.agent = call.agent or _agent_name(attributes)
     if call.kind == "tool":
@@ -80,13 +80,23 @@ def _agent_name(attributes: Attributes) -> str:
     return "" if name == attributes.get("gen_ai.agent.id") else name
 
 
+def _read_agent(attributes: Attributes, call: Call, book: PromptBook) -> None:
+    call.name = call.name or _agent_name(attributes)
+    call.params = jsonable(read_params(attributes, "gen_ai.request."))
+    instructions = attributes.get("gen_ai.system_instructions")
+    call.instructions = call.instructions or book.instructions(instructions)
+    if (raw := attributes.get("gen_ai.tool.definitions")) is not None:
+        call.tools = book.tools(raw)
+
+
 def _read_model(span: Span, attributes: Attributes, call: Call, book: PromptBook) -> None:
     call.response_id = call.response_id or text(attributes, "gen_ai.response.id")
     if reasons := listed(as_data(attributes.get("gen_ai.response.finish_reasons"))):
         call.finish_reason = call.finish_reason or str(reasons[0])
     if call.params is None:
         call.params = read_params(attributes, "gen_ai.request.")
-        call.unseen |= OFTEN_UNSEEN
+        # With none at all, nothing shows that this instrumentor records any.
+        call.unseen |= OFTEN_UNSEEN if call.params else {"params", *OFTEN_UNSEEN}
     if output_type := attributes.get("gen_ai.output.type"):
         call.params.setdefault("response_format", output_type)
     if call.output is None and (raw := attributes.get("gen_ai.output.messages")) is not None:

@@ -117,6 +117,8 @@ def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
     )
     if call.params is None and "llm.invocation_parameters" in attributes:
         call.params = read_params(settings)
+    elif call.params is None:
+        call.unseen |= {"params.temperature"}
     call.finish_reason = text(attributes, "llm.finish_reason")
     call.usage = read_usage(
         attributes.get("llm.token_count.prompt"),
@@ -148,6 +150,9 @@ def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
         _read_unflattened_output(attributes, response, call)
     if call.prompt is None and (request := mapping(attributes.get("input.value"))).get("model"):
         wire.read_request(call, request, book)
+    # In a shape that nothing here reads, this is still a call, and must leave a gap.
+    is_unread = call.prompt is None and call.output is None
+    call.withheld = is_unread and "input.value" in attributes and "output.value" in attributes
 
 
 def _read_what_is_not_flattened(

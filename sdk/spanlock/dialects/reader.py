@@ -19,6 +19,7 @@ from spanlock.run.message import Message, Part
 from spanlock.run.span import Span
 
 _ASKS_FOR_TOOLS = frozenset({"tool_call", "tool_calls", "tool-calls", "tool_use"})
+_OUTPUTS = ("gen_ai.output.messages", "output.value")
 _TYPE_AND_MESSAGE = re.compile(r"([A-Za-z_][\w.]*(?:Error|Exception))(?:: |\()(.*)", re.S)
 _UNNAMED = re.compile(r".*(?:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}).*", re.I)
 
@@ -58,6 +59,7 @@ def _finish(span: Span, call: Call, book: PromptBook) -> None:
     if call.agent and _is_unnamed(call.agent):
         call.agent = ""
     if not call.is_step:
+        call.gave_output = any(key in span.attributes for key in _OUTPUTS)
         return
     if span.error is not None or "error.type" in span.attributes:
         _read_failure(span, call)
@@ -108,6 +110,8 @@ def _settle_model(call: Call, book: PromptBook) -> None:
     if not (asks or says or is_empty) or (call.finish_reason in _ASKS_FOR_TOOLS and not asks):
         call.output, call.withheld = None, call.withheld or bool(parts)
         return
+    if asks and call.tools is not None and not call.tools.parts:
+        call.tools, call.unseen = None, call.unseen | {"tools"}  # It must have been offered some.
     if asks and not says and not content_is_on and not choices[0].parts_of(kinds.TEXT):
         choices[0] = Message("assistant", (Part(kinds.TEXT, ABSENT), *parts))
     call.output = tuple(map(book.intern, choices))
@@ -126,6 +130,6 @@ def _with_output_calls(choice: Message, call: Call) -> Message:
 def _distrust(call: Call) -> None:
     """What is left of a damaged span would pass for a whole one, so none of it is used."""
     call.prompt = call.output = call.tools = call.params = None
-    call.input_tokens = call.output_tokens = None
+    call.instructions = call.input_tokens = call.output_tokens = None
     hidden: Content | None = None if call.kind == "model" else HIDDEN
     call.args = call.result = hidden

@@ -13,6 +13,8 @@ from spanlock.run.span import Span
 
 _FINAL_ANSWER = "final_answer"
 _CALLS_HEADING = "Calling tools:\n"
+TASK_HEADING = "New task:\n"
+"""What the framework puts before the user's words."""
 
 
 def applies(span: Span) -> bool:
@@ -27,6 +29,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
     elif kind == "LLM":
         call.output_tools = frozenset({_FINAL_ANSWER})
         call.prompt = book.from_flat(attributes, INPUT_MESSAGES, _message)
+        call.has_steady_prompt = call.prompt is not None
     elif kind == "TOOL":
         call.gives_answer = text(attributes, "tool.name") == _FINAL_ANSWER
         given = mapping(attributes.get("input.value"))

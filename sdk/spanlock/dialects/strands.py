@@ -1,5 +1,7 @@
 """Strands Agents, whose tool spans keep arguments and results in message events."""
 
+import re
+
 from msgspec.structs import replace
 
 from spanlock.dialects.call import Call
@@ -9,7 +11,10 @@ from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.shapes.values import PLACEHOLDER, content
+from spanlock.run.canonical import Json
 from spanlock.run.span import Attributes, Span
+
+_FAILURE = re.compile(r"Error: (?:(?P<type>\w+) - )?(?P<message>.*)", re.S)
 
 
 def applies(span: Span) -> bool:
@@ -27,6 +32,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         replace(event, attributes=_with_known_placeholders(event.attributes))
         for event in span.events
     ]
+    call.instructions = book.instructions(span.attributes.get("system_prompt"))
     if "gen_ai.tool.name" not in span.attributes:
         return
     if span.attributes.get("gen_ai.tool.status") == "error":
@@ -35,7 +41,16 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         if event.name == "gen_ai.tool.message" and "content" in event.attributes:
             call.args = arguments(event.attributes["content"])
         elif event.name == CHOICE and "message" in event.attributes:
-            call.result = content(tool_output(event.attributes["message"]))
+            call.result = content(_outcome(tool_output(event.attributes["message"]), call))
+
+
+def _outcome(result: Json, call: Call) -> Json:
+    """A pinned tool raises its recorded message, and Strands would put its prefix on it again."""
+    failure = _FAILURE.fullmatch(result) if call.error and isinstance(result, str) else None
+    if failure is None:
+        return result
+    call.error = failure["type"] or call.error
+    return failure["message"]
 
 
 def _with_known_placeholders(attributes: Attributes) -> Attributes:

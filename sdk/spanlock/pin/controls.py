@@ -59,7 +59,8 @@ def traces_a_framework(instrumentor: str) -> bool:
 def not_intercepted(name: str, what: str) -> str:
     return (
         f"the tool {name} cannot be intercepted and {what} for real. "
-        f"Pass its function in tools=[{name}], or decorate it with @spanlock.tool."
+        f"Pass its function in tools=[{name}], or decorate it with @spanlock.tool. "
+        "To let it run, pin the other tools by name."
     )
 
 

@@ -1,5 +1,6 @@
 """What the user said in a recorded run."""
 
+from spanlock.dialects.smolagents import TASK_HEADING
 from spanlock.pin.providers.answer import joined_text
 from spanlock.run.message import TEXT
 from spanlock.run.run import Run
@@ -24,4 +25,6 @@ def recorded_inputs(run: Run) -> list[str]:
             inputs.append(joined_text(prompt.message, TEXT))
         if exchange.output:
             last_reply = joined_text(exchange.output[0], TEXT)
+    if any(name.endswith("smolagents") for name in run.manifest.instrumentors):
+        return [text.removeprefix(TASK_HEADING) for text in inputs]
     return inputs

@@ -62,13 +62,13 @@ def _spans_against_spans(
     overridden = {index for index in journal.overridden if expected.steps[index].kind == "tool"}
     whole_tools = frozenset(step.index for step in pinned_tools) | overridden
     outcome = compare_with(expected, actual, replace(options, opaque=whole_tools)).outcome
-    horizon = min((miss.position for miss in journal.misses), default=None)
+
     divergences = [
         divergence
         for divergence in outcome.divergences
         if _is_before_override(divergence, journal, actual)
         and not _is_skipped_answer(divergence, expected, whole_tools)
-        and (horizon is None or divergence.position < horizon)
+        and not _follows_from_a_miss(divergence, journal)
     ]
     return replace(outcome, divergences=divergences)
 
@@ -98,6 +98,17 @@ def _is_before_override(found: Divergence, journal: Journal, actual: Run) -> boo
         return found.level in _REQUEST_LEVELS
     # A step too many in the overridden one's place is a failed attempt at it, or came before it.
     return found.extra <= first and actual.steps[found.extra].name != journal.run.steps[first].name
+
+
+def _follows_from_a_miss(found: Divergence, journal: Journal) -> bool:
+    """An unanswered call cuts the run short, which leaves its step and its turn half traced."""
+    if not journal.misses:
+        return False
+    first = min(miss.position for miss in journal.misses)
+    if found.level != "structure":
+        return found.position >= first
+    was_answered = found.path == "evidence" and found.step in journal.served
+    return was_answered or found.position[0] >= first[0]
 
 
 def _is_skipped_answer(found: Divergence, expected: Run, whole_tools: frozenset[int]) -> bool:

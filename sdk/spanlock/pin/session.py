@@ -8,7 +8,7 @@ from spanlock.comparison.compare import compare_with
 from spanlock.comparison.options import Options
 from spanlock.pin import initial_state
 from spanlock.pin.active import controls_by_block
-from spanlock.pin.adapters.functions import find_functions, intercepted
+from spanlock.pin.adapters.functions import intercepted
 from spanlock.pin.adapters.table import Adapters
 from spanlock.pin.controls import Controls
 from spanlock.pin.execution import Execution, Reexecution
@@ -18,6 +18,7 @@ from spanlock.pin.judging import judge
 from spanlock.pin.model.transports import intercept_http
 from spanlock.pin.network import guard_sockets
 from spanlock.pin.plan import Plan
+from spanlock.pin.tools.finding import find_functions
 from spanlock.run.assertions.checks import check_assertions
 from spanlock.run.assertions.grades import Grade
 from spanlock.run.privacy.scrubbing import ScrubRules

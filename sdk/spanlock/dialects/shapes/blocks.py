@@ -22,6 +22,8 @@ _NEVER_COMPARED = frozenset(
     {*_CALL_IDS, "type", "signature", "thought_signature", "encrypted_content", "encrypted_index"}
     | {"cache_control", "index", "status", "providerOptions", "providerMetadata"}
 )
+_ARGUMENTS = frozenset({"input", "arguments", "args"})
+"""In these, an `id` or a `status` is the model's own word."""
 _BLOCK_FURNITURE = frozenset(
     {"type", "text", "id", "annotations", "citations", "logprobs", "cache_control", "_meta", "meta"}
 )
@@ -126,7 +128,7 @@ def _reasoning(block: Block) -> Part | None:
 def _compared_fields(value: Json) -> Json:
     if isinstance(value, (dict, Mapping)):
         return {
-            key: _compared_fields(item)
+            key: item if key in _ARGUMENTS else _compared_fields(item)
             for key, item in value.items()
             if key not in _NEVER_COMPARED and item is not None
         }

@@ -14,14 +14,22 @@ _SPELLINGS = {
     "top_k": "topK",
     "min_p": "",
     "max_tokens": (
-        "max_completion_tokens max_output_tokens max_new_tokens maxTokens maxOutputTokens"
+        "max_completion_tokens max_output_tokens max_new_tokens maxTokens maxOutputTokens "
+        "num_predict"
     ),
     "stop": "stop_sequences stopSequences",
     "seed": "",
     "do_sample": "",
     "frequency_penalty": "frequencyPenalty",
     "presence_penalty": "presencePenalty",
-    "repetition_penalty": "",
+    "repetition_penalty": "repeat_penalty",
+    "length_penalty": "",
+    "num_beams": "",
+    "best_of": "",
+    "min_tokens": "min_new_tokens",
+    "num_ctx": "",
+    "max_tool_calls": "",
+    "safety_settings": "safetySettings",
     "logit_bias": "",
     "n": "choice.count candidate_count candidateCount",
     "tool_choice": "toolChoice tool_config function_call",
@@ -36,7 +44,7 @@ _SPELLINGS = {
     "verbosity": "",
     "truncation": "",
     "dimensions": "",
-    "modalities": "",
+    "modalities": "response_modalities responseModalities",
     "prediction": "",
     "web_search_options": "",
     "chat_template_kwargs": "",
@@ -54,13 +62,14 @@ OFTEN_UNSEEN = frozenset(
 
 
 def read_params(source: Attributes, prefix: str = "") -> dict[str, Json]:
-    params, names = {}, _names_with(prefix)
-    for key in filter(names.__contains__, source):
+    params: dict[str, Json] = {}
+    names = _names_with(prefix)
+    for key in sorted(filter(names.__contains__, source)):
         name, value = names[key], source[key]
         if isinstance(value, str):  # Zipkin, Jaeger and Langfuse turn numbers and lists into text.
             value = as_data(value) if name == "stop" else decoded(value)
-        if value not in _NOT_SET:
-            params[name] = value
+        if value not in _NOT_SET:  # Where two spellings are set, neither may hide the other.
+            params[name] = value if params.get(name, value) == value else [params[name], value]
     if "prompt" in source and isinstance(source["prompt"], Mapping):
         params["stored_prompt"] = source["prompt"]  # One that the provider stores, by id.
     if "extra_body" in source and isinstance(source["extra_body"], Mapping):

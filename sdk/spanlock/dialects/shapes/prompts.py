@@ -130,10 +130,10 @@ class PromptBook:
                     else in_request_order(batch, requests_before(link))
                 )
             for message in batch:
-                link = self._link(link, settled(message) if link and link.any_readable else message)
+                link = self.link(link, settled(message) if link and link.any_readable else message)
         return link
 
-    def _link(self, earlier: Link | None, message: Message) -> Link:
+    def link(self, earlier: Link | None, message: Message) -> Link:
         key = (earlier, self.intern(message))
         link = self._links.get(key)
         if link is None:

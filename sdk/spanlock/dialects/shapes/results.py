@@ -1,5 +1,6 @@
 """Which of a turn's requests each tool result answers."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
@@ -8,34 +9,63 @@ from msgspec.structs import replace
 from spanlock.run import message as kinds
 from spanlock.run.message import Message, Part, Prompt
 
+_NUMBERED = re.compile(r"(.+)_\d+")
+
 
 def in_request_order(results: Sequence[Message], requests: Sequence[Part]) -> list[Message]:
     """Bind each result to its request, by id, else by name and order, and sort them alike."""
-    ids = [message.parts[0].id for message in results]
+    parts = [message.parts[0] for message in results]
+    ids = [part.id for part in parts]
     if all(ids) and ids == [request.id for request in requests]:
-        return [
-            Message("tool", (replace(message.parts[0], answers=position, name=request.name),))
-            for position, (message, request) in enumerate(zip(results, requests, strict=True))
-        ]
+        bound = [_bound(part, position, requests) for position, part in enumerate(parts)]
+    else:
+        bound = _bound_one_by_one(_without_false_ids(parts, requests), requests)
+    return [Message("tool", (part,)) for part in bound]
+
+
+def _bound(result: Part, position: int, requests: Sequence[Part]) -> Part:
+    request = requests[position]
+    return replace(result, answers=position, name=request.name, id=request.id or result.id)
+
+
+def _bound_one_by_one(results: Sequence[Part], requests: Sequence[Part]) -> list[Part]:
     waiting: dict[tuple[str, str], deque[int]] = defaultdict(deque)
     for position, request in enumerate(requests):
         for key in (("id", request.id), ("name", request.name), ("name", "")):
             waiting[key].append(position)
+    have_ids = bool(requests and requests[0].id)
     taken: set[int] = set()
-    bound = []
-    for message in results:
-        (part,) = message.parts
-        known_id = part.id and ("id", part.id) in waiting
-        if known_id or not part.id or not any(request.id for request in requests[:1]):
-            queue = waiting[("id", part.id) if known_id else ("name", part.name)]
-            while queue and queue[0] in taken:
-                queue.popleft()
-            if queue:
-                taken.add(queue[0])
-                part = replace(part, answers=queue[0], name=requests[queue[0]].name)
-        bound.append(part)
-    bound.sort(key=lambda part: len(requests) if part.answers is None else part.answers)
-    return [Message("tool", (part,)) for part in bound]
+    parts = []
+    for part in results:
+        by_id = part.id and (have_ids or ("id", part.id) in waiting)
+        queue = waiting.get(("id", part.id) if by_id else ("name", part.name), deque())
+        while queue and queue[0] in taken:
+            queue.popleft()
+        if queue:
+            taken.add(queue[0])
+        parts.append(_bound(part, queue[0], requests) if queue else part)
+    return sorted(parts, key=lambda part: len(requests) if part.answers is None else part.answers)
+
+
+def _without_false_ids(results: Sequence[Part], requests: Sequence[Part]) -> Sequence[Part]:
+    """Some instrumentors give a request and its result different ids. Any other is a real fault."""
+    if {part.id for part in results} <= {request.id for request in requests}:
+        return results
+    # For Gemini, which has none, they make up a name and a number that is the part's place.
+    names = [_name_in(part.id) for part in results]
+    asked = {request.name for request in requests}
+    if all(_name_in(request.id) == request.name for request in requests) and set(names) <= asked:
+        return [replace(part, id="", name=name) for part, name in zip(results, names, strict=True)]
+    # For the Responses API, they take an item's id for that of its call.
+    are_items = bool(requests) and all(request.id.startswith("fc_") for request in requests)
+    if are_items and all(part.id.startswith("call_") for part in results):
+        return [replace(part, id="") for part in results]
+    return results
+
+
+def _name_in(made_up_id: str) -> str:
+    found = _NUMBERED.fullmatch(made_up_id)
+    return found[1] if found else ""
 
 
 def requests_before(link: Prompt | None) -> list[Part]:

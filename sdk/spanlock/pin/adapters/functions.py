@@ -5,16 +5,15 @@ attribute would miss those. The function object's code is swapped instead.
 """
 
 import inspect
-import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
 from spanlock.capture.tools import Tool, is_decorated
-from spanlock.errors import SpanlockError
+from spanlock.pin.tools.finding import code_holder
 
 _DISPATCH = "<dispatch>"
 _BODIES: dict[Callable[[Any], bool], tuple[str, str]] = {
@@ -31,39 +30,9 @@ _holders: Counter[FunctionType] = Counter()
 _originals: dict[FunctionType, CodeType] = {}
 
 
-def find_functions(entries: Iterable[object], wanted: Collection[str]) -> dict[str, Any]:
-    """By tool name. In a module, only the names that are `wanted` are looked for."""
-    found: dict[str, Any] = {}
-    for entry in entries:
-        if isinstance(entry, ModuleType):
-            found |= {name: function for name in wanted if (function := _search(entry, name))}
-            for table in (member for member in vars(entry).values() if isinstance(member, dict)):
-                if any(name in table for name in wanted):  # Its other entries are tools too.
-                    found |= {
-                        name: function for name, function in table.items() if _code_holder(function)
-                    }
-        elif isinstance(entry, str):
-            raise SpanlockError(
-                f"tools= takes functions, not the name {entry!r}. To pin by name, use pin=."
-            )
-        elif isinstance(entry, Mapping):
-            found |= entry
-        elif hasattr(entry, "__name__"):
-            found[entry.__name__] = entry
-        elif not hasattr(entry, "name"):  # A framework's tool, which its adapter intercepts.
-            found[repr(entry)] = entry
-    for name, function in found.items():
-        if _code_holder(function) is None:
-            raise SpanlockError(
-                f"tools= holds {name}, which is not written in Python and cannot be "
-                "intercepted. Wrap it in a function."
-            )
-    return found
-
-
 @contextmanager
 def intercepted(entry: Any, name: str, *, traced: bool) -> Iterator[None]:
-    function = _code_holder(entry)
+    function = code_holder(entry)
     assert function is not None
     if is_decorated(function):
         yield
@@ -83,30 +52,6 @@ def intercepted(entry: Any, name: str, *, traced: bool) -> Iterator[None]:
             if not _holders[function]:
                 function.__code__ = _originals.pop(function)
                 del _holders[function], vars(function)["__signature__"]
-
-
-def _code_holder(entry: Any) -> FunctionType | None:
-    entry = getattr(entry, "__func__", entry)
-    if hasattr(entry, "cache_clear"):
-        entry = entry.__wrapped__
-    return entry if isinstance(entry, FunctionType) else None
-
-
-def _search(module: ModuleType, name: str) -> Any:
-    """In the module itself, in its tables of tools, and in the project modules that it imports."""
-    members = list(vars(module).values())
-    tables = [vars(module), *(member for member in members if isinstance(member, dict))]
-    tables += [
-        vars(member)
-        for member in members
-        if isinstance(member, ModuleType) and _is_the_projects(member)
-    ]
-    return next((table[name] for table in tables if _code_holder(table.get(name))), None)
-
-
-def _is_the_projects(module: ModuleType) -> bool:
-    is_standard = module.__name__.partition(".")[0] in sys.stdlib_module_names
-    return not is_standard and "site-packages" not in str(getattr(module, "__file__", ""))
 
 
 def _swap(function: FunctionType, name: str, traced: bool) -> None:
@@ -143,4 +88,10 @@ def outer({cells}):
     constants = tuple(
         dispatch if constant == _DISPATCH else constant for constant in code.co_consts
     )
-    return code.replace(co_consts=constants, co_name=function.__name__)
+    own = function.__code__  # Some frameworks read a tool's source as they wrap it.
+    return code.replace(
+        co_consts=constants,
+        co_name=own.co_name,
+        co_filename=own.co_filename,
+        co_firstlineno=own.co_firstlineno,
+    )

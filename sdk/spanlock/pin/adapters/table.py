@@ -9,7 +9,14 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from spanlock.capture.patches import Patches
-from spanlock.pin.adapters import google_genai, langchain, mcp, openai_agents, pydantic_ai
+from spanlock.pin.adapters import (
+    google_genai,
+    langchain,
+    mcp,
+    openai_agents,
+    openllmetry,
+    pydantic_ai,
+)
 
 
 class Adapter(NamedTuple):
@@ -25,6 +32,7 @@ ADAPTERS = (
     Adapter("agents", "openai_agents", openai_agents.apply),
     Adapter("mcp", "mcp", mcp.apply),
     Adapter("google.genai", "google_genai", google_genai.apply),
+    Adapter(openllmetry.PACKAGE, "opentelemetry.instrumentation.openai.v1", openllmetry.apply),
 )
 
 

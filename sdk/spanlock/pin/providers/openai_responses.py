@@ -12,7 +12,7 @@ ROUTE = r"/responses$"
 # The API echoes these, and some instrumentors read the request from the echo.
 _ECHOED = (
     "instructions", "tools", "tool_choice", "parallel_tool_calls", "temperature", "top_p", "text",
-    "max_output_tokens", "truncation", "previous_response_id",
+    "max_output_tokens", "max_tool_calls", "truncation", "previous_response_id",
 )  # fmt: skip
 
 
@@ -66,7 +66,8 @@ def _item(answer: Answer, part: Part, position: int) -> Json:
     if is_call(part):
         return {
             "type": "function_call",
-            "id": f"fc_{suffix}",
+            # Some instrumentors record the item's id in place of the call's.
+            "id": part.id if part.id.startswith("fc_") else f"fc_{suffix}",
             "call_id": answer.call_id(part, position),
             "name": part.name,
             "arguments": text_of(part),

@@ -24,6 +24,12 @@ from spanlock.run.run import Run
 from spanlock.run.step import Step
 
 _LONGEST_REUSED_ID = 12  # Short ids, such as call_0, repeat from turn to turn.
+# By instrumentor: the built-in tools with which an agent steers its framework.
+_CONTROL_TOOLS = {
+    "gcp.vertex.agent": ("transfer_to_agent", "exit_loop"),
+    "openinference.instrumentation.google_adk": ("transfer_to_agent", "exit_loop"),
+    "openinference.instrumentation.llama_index": ("handoff",),
+}
 
 
 class UnansweredCallError(SpanlockError):
@@ -234,6 +240,8 @@ def _with_steps_inside(run: Run, plan: Plan) -> set[int]:
 
 
 def _is_frameworks_own(step: Step, with_tool_spans: set[str]) -> bool:
-    """A handoff, or a call that a framework turned down, reaches no function."""
+    """A handoff, or a call that a framework turned down, reaches no function of the user's."""
+    if step.name in _CONTROL_TOOLS.get(step.instrumentor, ()):
+        return True
     is_handoff = step.name.startswith("transfer_to_") and "agents" in step.instrumentor
     return step.evidence == "inferred" and (is_handoff or step.instrumentor in with_tool_spans)

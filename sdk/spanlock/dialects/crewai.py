@@ -1,0 +1,40 @@
+"""CrewAI under OpenInference. Only its event listener gives spans to model calls."""
+
+from msgspec.structs import replace
+
+from spanlock.dialects.call import Call
+from spanlock.dialects.openinference import INPUT_MESSAGES, KIND, message_of
+from spanlock.dialects.shapes import wire
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import dig, text
+from spanlock.run.canonical import Json, as_data
+from spanlock.run.message import Message
+from spanlock.run.span import Span
+
+
+def applies(span: Span) -> bool:
+    return span.instrumentor.startswith("openinference.instrumentation.crewai")
+
+
+def read(span: Span, call: Call, book: PromptBook) -> None:
+    attributes = span.attributes
+    if attributes.get(KIND) == "AGENT":
+        call.name = text(attributes, "graph.node.id")  # The span's name holds the task's text.
+    elif attributes.get(KIND) == "LLM":
+        call.prompt = book.from_flat(attributes, INPUT_MESSAGES, _messages)
+        output = as_data(attributes.get("output.value"))
+        if isinstance(output, list) and dig(output, 0, "function"):
+            call.output = wire.choices_of([{"tool_calls": output}])
+            call.unseen = frozenset({"text beside a tool call"})
+
+
+def _messages(raw: Json) -> list[Message]:
+    """In history, a tool's name is its repr."""
+    return [
+        Message(
+            message.role,
+            tuple(replace(part, name=part.name.strip("'")) for part in message.parts),
+            message.name,
+        )
+        for message in message_of(raw)
+    ]

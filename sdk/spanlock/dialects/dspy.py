@@ -1,0 +1,19 @@
+"""DSPy under OpenInference."""
+
+from spanlock.dialects.call import Call
+from spanlock.dialects.openinference import KIND
+from spanlock.dialects.shapes.blocks import arguments
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import mapping
+from spanlock.run.span import Span
+
+
+def applies(span: Span) -> bool:
+    return span.instrumentor == "openinference.instrumentation.dspy"
+
+
+def read(span: Span, call: Call, book: PromptBook) -> None:
+    if span.attributes.get(KIND) == "TOOL":
+        call.name = span.name.removesuffix(".__call__").removesuffix(".acall")
+        if set(given := mapping(span.attributes.get("input.value"))) == {"kwargs"}:
+            call.args = arguments(given["kwargs"])
