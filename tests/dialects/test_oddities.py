@@ -51,7 +51,7 @@ def test_only_an_agents_own_calls_take_its_settings():
 def test_tools_alone_do_not_vouch_for_an_agent(name, mode):
     run = load(recorded("features", name))
     result = compare(run, run, mode)
-    assert result.verdict == "inconclusive" and "Instrument the model's client" in result.report
+    assert result.verdict == "inconclusive" and "instrument its client" in result.report
     assert outline(run).count("query_db") == 2 and "__call__" not in outline(run)
 
 

@@ -366,3 +366,10 @@ def test_a_given_answer_is_read_when_the_test_ends(project):
     )
     pytest_in(project, "--record", passed=1)
     assert load(project.path / "replays/answer.parquet").answer == ["Sunny."]
+
+
+def test_recording_tools_alone_warns_that_no_model_was_seen(project):
+    project.makepyfile(
+        "import spanlock\ndef test_it(replay):\n    with replay():\n        spanlock.tool(name='f')(lambda: 1)()"
+    )
+    assert "No model call was traced" in pytest_in(project, "--record", passed=1).text

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from spanlock.comparison.lines import sampling_warning
+from spanlock.comparison.lines import no_model_warning, sampling_warning
 from spanlock.dialects.advice import NOTHING_TRACED
 from spanlock.formats.sources import Reader
 from spanlock.run.display import counted
@@ -92,4 +92,6 @@ class Checkup:
             self._kinds.update(step.kind for step in run.steps)
             self._instrumentors |= run.manifest.instrumentors
             self._unseen.update(run.manifest.boundary.not_captured)
-            self._notes.update(dict.fromkeys(filter(None, [sampling_warning(run)])))
+            self._notes.update(
+                dict.fromkeys(filter(None, [sampling_warning(run), no_model_warning(run)]))
+            )

@@ -15,7 +15,7 @@ from spanlock.cli.suites import EXIT_STATUS, Request
 from spanlock.cli.terminal import has_colour, print_json, say, tell
 from spanlock.comparison.compare import compare_with
 from spanlock.comparison.hints import Voice
-from spanlock.comparison.lines import sampling_warning
+from spanlock.comparison.lines import no_model_warning, sampling_warning
 from spanlock.comparison.noise import learn_noise
 from spanlock.comparison.report import unfit_to_record
 from spanlock.environment import refusal_in_ci
@@ -59,7 +59,9 @@ def record(request: Request, bundle: Path, command: list[str], runs: int) -> Non
     say(f"Recorded {counted(len(run.steps), 'step')} in {bundle}.")
     if others:
         say(learn_noise(run, others, options).lines(voice))
-    for warning in filter(None, (content_warning(level), sampling_warning(run))):
+    for warning in filter(
+        None, (content_warning(level), sampling_warning(run), no_model_warning(run))
+    ):
         tell(f"Warning: {warning}")
     say(
         "To check a later run: "

@@ -1,8 +1,9 @@
-"""What a comparison found in one line, for summaries that count many."""
+"""What a comparison found, or will not be able to find, in one line."""
 
 from spanlock.comparison.difference import Divergence
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.tokens import Token
+from spanlock.dialects.advice import TRACE_THE_MODEL
 from spanlock.run.display import as_json, printable, shortened
 from spanlock.run.run import Run
 
@@ -48,3 +49,9 @@ def sampling_warning(run: Run) -> str | None:
     else:
         return None
     return f"{what}, so a live model may answer otherwise next time. Set temperature=0."
+
+
+def no_model_warning(run: Run) -> str | None:
+    if not run.steps or run.manifest.gaps or "model" in run.manifest.boundary.recorded:
+        return None
+    return f"No model call was traced, so no prompt or output is compared. {TRACE_THE_MODEL}"

@@ -5,7 +5,7 @@ from spanlock.dialects.call import Flaw
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _GENERAL = f"Set {_CAPTURE}=SPAN_ONLY, or switch on your instrumentor's own content capture."
 TRACE_THE_MODEL = (
-    "Instrument the model's client too (for OpenAI's: pip install "
+    "To see the model, instrument its client too (for OpenAI's: pip install "
     "openinference-instrumentation-openai, then OpenAIInstrumentor().instrument())."
 )
 

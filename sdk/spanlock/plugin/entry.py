@@ -6,9 +6,7 @@ from msgspec import Struct
 
 from spanlock.grade.results import CaseResult
 
-Status: TypeAlias = Literal[
-    "matched",
-    "replayed",
+Failure: TypeAlias = Literal[
     "diverged",
     "inconclusive",
     "missing",
@@ -16,10 +14,9 @@ Status: TypeAlias = Literal[
     "failed an assertion",
     "not graded",
     "stale",
-    "recorded",
-    "re-recorded",
-    "unchanged",
-    "not judged",
+]
+Status: TypeAlias = Literal[
+    "matched", "replayed", Failure, "recorded", "re-recorded", "unchanged", "not judged"
 ]
 
 

@@ -7,21 +7,12 @@ from typing import Any, get_args
 
 from spanlock.environment import shown
 from spanlock.plugin.causes import Group, groups_of
-from spanlock.plugin.entry import Entry, Status
+from spanlock.plugin.entry import Entry, Failure, Status
 from spanlock.plugin.flags import record_command, spelling
 from spanlock.plugin.ledger import Ledger
 from spanlock.plugin.unused import unused_bundles
 from spanlock.run.display import at_most, counted, printable
 
-_FAILURES = (
-    "diverged",
-    "inconclusive",
-    "missing",
-    "out of scope",
-    "failed an assertion",
-    "not graded",
-    "stale",
-)
 _MOST = 10
 
 
@@ -29,7 +20,7 @@ def write_summary(terminal: Any, ledger: Ledger, *, finished: bool) -> None:
     entries = ledger.latest()
     unused = unused_bundles(ledger, entries) if finished else []
     counts = Counter(entry.status for entry in entries)
-    failed = any(entry.status in _FAILURES for entry in entries)
+    failed = any(entry.status in get_args(Failure) for entry in entries)
     totals = [f"{counts[status]} {status}" for status in get_args(Status) if counts[status]]
     if unused:
         totals.append(f"{len(unused)} unused")

@@ -3,7 +3,7 @@
 from spanlock.bundle.files import replace_file
 from spanlock.bundle.parquet import from_bytes
 from spanlock.bundle.save import content_warning
-from spanlock.comparison.lines import cause_line, sampling_warning
+from spanlock.comparison.lines import cause_line, no_model_warning, sampling_warning
 from spanlock.comparison.noise import learn_noise
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.report import render
@@ -52,6 +52,7 @@ def write_bundle_of(case: Case) -> None:
     warnings = (
         content_warning(case.level),
         sampling_warning(run) if is_live_later else None,
+        no_model_warning(run),
         date_warning(run, case.terms, case.voice()),
         _pin_warning(case, run),
     )
