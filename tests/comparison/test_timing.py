@@ -25,14 +25,18 @@ def test_calls_that_decide_alike_are_in_no_order_among_themselves():
     assert compare(in_turn, run(("Reworded", (0, 4)), ("Q", (5, 9)), ("Q", (6, 14))), "semantic")
 
 
-def test_steps_that_begin_on_one_tick_are_in_no_order():
-    def run(second):
+def test_on_a_coarse_clock_an_instant_comes_before_what_began_with_it():
+    def run(check, charge):
         trace = Trace(0)
-        trace.tool("first", at=(1, 4))
-        trace.tool("second", at=second)
-        for name in ("left", "right"):
-            trace.tool(name, at=(51, 52), parent=trace.agent(name, at=(50, 60)))
+        trace.tool("check", at=check)
+        trace.tool("charge", at=charge)
         return trace.run()
 
-    assert compare(run((5, 9)), run((1, 1)))
-    assert compare(run((5, 9)), run((0, 0))).divergence.path == "order"
+    instant_first, in_turn, swapped = (
+        run((1, 1), (1, 50)),
+        run((1, 2), (3, 50)),
+        run((51, 52), (1, 50)),
+    )
+    assert compare(instant_first, in_turn) and compare(in_turn, instant_first)
+    for pair in ((instant_first, swapped), (swapped, instant_first)):
+        assert compare(*pair).divergence.path == "order"

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from spanlock import compare, load
+from spanlock import compare, load, load_all
+from spanlock.dialects.shapes.params import read_params
 from spanlock.run.span import Event
 from support.model import ANSWER
-from support.spans import Trace, found, outline, recorded, recorded_text, text
+from support.spans import Trace, found, outline, recorded, recorded_text, text, write_traces
 
 
 def edited(tmp_path, stack, old, new):
@@ -43,6 +44,60 @@ def test_only_an_agents_own_calls_take_its_settings():
         (2, True),
         (1, False),
         (1, False),
+    ]
+
+
+def instructed(instructions, history=(), tools=None, **fields):
+    trace = Trace()
+    agent = trace.agent("helper", at=(0, 9), **fields)
+    given = {"gen_ai.system_instructions": instructions, "gen_ai.tool.definitions": tools}
+    agent.attributes |= {key: value for key, value in given.items() if value}
+    trace.model([*history, text("user", "Go.")], "Done.", at=(1, 2), parent=agent)
+    return trace.run()
+
+
+def test_an_agents_instructions_count_beside_other_system_text():
+    memory = [text("system", "Remember Oslo.")]
+    runs = instructed("Be careful.", memory), instructed("Be rash.", memory)
+    assert found(compare(*runs)) == (0, "model", "params.instructions")
+    assert "instructions" not in instructed("Oslo", memory).steps[0].exchange.params.value
+
+
+@pytest.mark.parametrize("damage", [{"tools": '[{"name": "sea'}, {"dropped": 3}])
+def test_a_damaged_agent_span_may_have_held_what_its_calls_lack(damage):
+    run = instructed("Be careful.", **damage)
+    assert [gap.field for gap in run.manifest.gaps] == ["prompt", "tools"]
+    assert compare(run, run).verdict == "inconclusive" and "OTEL_" in compare(run, run).report
+
+
+@pytest.mark.parametrize(
+    ("has_tool", "has_stray_call", "verdict"),
+    [(True, False, "inconclusive"), (True, True, "match"), (False, False, "match")],
+)
+def test_one_agents_model_does_not_vouch_for_anothers(has_tool, has_stray_call, verdict):
+    trace = Trace()
+    trace.model("Plan.", "Done.", at=(21, 22), parent=trace.agent("planner", at=(0, 50)))
+    (writer := trace.agent("writer", at=(20, 30))).attributes["output.value"] = "Approved."
+    if has_tool:
+        trace.tool("refund", at=(25, 26), parent=writer)
+    if has_stray_call:
+        trace.model("Write.", "Approved.", at=(27, 28))
+    result = compare(trace.run(), trace.run())
+    assert result.verdict == verdict
+    assert ("no traced model call" in str(result.to_dict()["not_compared"])) == (not has_tool)
+
+
+def test_each_streamed_request_takes_one_response_and_no_late_one(tmp_path):
+    traces = [Trace(seed) for seed in range(6)]
+    for trace, start in zip(traces, (0, 2, 70, 50, 60, 10**8), strict=True):
+        is_request = traces.index(trace) < 3
+        trace.model("Hi", None if is_request else "Hello.", at=(start, start + is_request))
+    runs = load_all(write_traces(tmp_path / "t.jsonl", *traces))
+    assert [(outline(run), run.answer) for run in runs] == [
+        ("model", "Hello."),
+        ("model", "Hello."),
+        ("model", None),
+        ("model", "Hello."),
     ]
 
 
@@ -91,6 +146,8 @@ def test_parameters_are_listed_where_no_span_shows_any():
         (["f_1", "f_2"], ["f_0", "f_1"], ["A", "B"]),
         (["f_0", "f_1"], ["f_1", "f_0"], ["B", "A"]),
         (["fc_a", "fc_b"], ["call_x", "call_y"], ["A", "B"]),
+        (["f_1", "f_2"], ["f_1", "f_27"], ["A", None]),
+        (["fc_a", "fc_b"], ["call_x", "call_x"], [None, None]),
         (["fc_a", "fc_b"], ["fc_b", "fc_a"], ["B", "A"]),
         (["call_a", "call_b"], ["call_x", "call_y"], [None, None]),
     ],
@@ -142,3 +199,8 @@ def test_one_spelling_of_a_parameter_does_not_hide_another():
 
     assert not compare(run("low", "json"), run("high", "json"))
     assert not compare(run("low", "json"), run("low", "text"))
+
+
+def test_a_parameter_does_not_hide_its_twin_in_the_extra_body():
+    assert read_params({"top_k": 1, "extra_body": {"top_k": 1}}) == {"top_k": 1}
+    assert read_params({"top_k": 1, "extra_body": {"top_k": 2}}) == {"top_k": [1, 2]}

@@ -94,6 +94,7 @@ CASES = {
     "a long line": (lambda: swelling(b'{"resourceSpans":"', b"a", 320), "more than 256 MiB"),
     "many values": (lambda: swelling(b'{"resourceSpans":[', b"{},", 240) + swelling(b"{}]}\n", b" ", 0), "20,000,000 values"),
     "many empty spans": (lambda: empty_spans(30_000_000), "1,000,000 spans"),
+    "many empty spans after a group": (lambda: b"\n\0\x7b\n\x0b" + b"\xff" * 11 + b"\x7c" + empty_spans(30_000_000), "malformed"),
     "many empty spans in JSON": (lambda: b'{"resourceSpans":[{"scopeSpans":[{"spans":[%s{}]}]}]}' % (b"{}," * 5_000_000), "1,000,000 spans"),
     "a bundle of too much": (lambda: bundle_of_megabytes(2112), "more than 2 GiB"),
     "many empty records": (lambda: swelling(b"{}\n", b"{}\n", 240), "records in a row"),

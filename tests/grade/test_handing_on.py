@@ -86,3 +86,14 @@ def test_a_failed_assertion_quotes_nothing_that_newer_rules_scrub(tmp_path, monk
     (tmp_path / "pyproject.toml").write_text('[tool.spanlock]\nscrub = ["email"]')
     result = spanlock.regrade(spanlock.load("run.parquet"))
     assert not result.passed and "card" in result.report and "ada@" not in result.report
+
+
+def test_newer_scrub_rules_change_no_stored_assertions_result(tmp_path, monkeypatch):
+    run = chat([[("send", {"email": "ada@example.com"}, "ok")]], answer="Sent to ada@example.com")
+    run.expect(answer_matches="^[^@]*$", answer_contains="@example.com")
+    spanlock.save(run, tmp_path / "run.parquet")
+    (tmp_path / "pyproject.toml").write_text('[tool.spanlock]\nscrub = ["email"]')
+    monkeypatch.chdir(tmp_path)
+    result = spanlock.regrade(spanlock.load("run.parquet"))
+    assert [grade.result for grade in result.grades] == ["passed", "failed"]
+    assert "ada@" not in result.report

@@ -7,7 +7,6 @@ import pytest
 
 import spanlock
 from spanlock.cli.scaffold import Target, source_of_test
-from spanlock.comparison.options import Options
 from spanlock.pin.inputs import recorded_inputs
 from support.spans import TRACES
 
@@ -57,9 +56,7 @@ def test_only_a_lost_history_is_called_one():
 
 def test_a_generated_test_says_what_only_its_author_can_add():
     def source(*prompts):
-        return source_of_test(
-            recorded(*prompts), "a", Target("app", "ask"), Options(), redacted=False
-        )
+        return source_of_test(recorded(*prompts), "a", Target("app", "ask"), {}, redacted=False)
 
     assert "one conversation" in source(TURNS[:1], TURNS[:3])
     assert "earlier turns" in source(TURNS[:3])

@@ -112,6 +112,15 @@ def test_a_mistyped_target_is_warned_of(cli, tmp_path):
     assert "--target" not in cli(*GENERATE, "--force").stderr
 
 
+def test_what_was_scrubbed_from_a_test_stays_scrubbed(cli, tmp_path):
+    turns, answer = [[("send", {"email": "ada@example.com"}, "ok")]], "Sent to ada@example.com"
+    write_traces(tmp_path / "trace.pb", Trace().conversation(turns, answer=answer))
+    for flags in (("--scrub", "email"), ("--force",)):
+        assert cli(*GENERATE, *flags).returncode == 0
+        source = (tmp_path / "test_margin.py").read_text()
+        assert "scrub=['email']" in source and "ada@" not in source
+
+
 def test_recording_warns_of_pins_that_the_bundle_cannot_serve(project):
     test = "import agent\ndef test_it(replay):\n    with replay('run', pin='lookup'):\n        agent.ask()"
     project.makepyfile(agent=TINY_AGENT, test_it=test)

@@ -10,7 +10,7 @@ import sys
 import time
 import urllib.request
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import httpx2
 import pydantic
@@ -271,24 +271,47 @@ def test_a_seed_is_not_disturbed_by_span_ids(pop):
         assert random.random() == random.Random(7).random()
 
 
-@pytest.mark.parametrize("attribute", ["func", "real_fn", "entrypoint", "forward"])
-def test_a_frameworks_tool_object_stands_for_the_function_inside_it(attribute):
+@pytest.mark.parametrize("attribute", ["func", "real_fn", "entrypoint", "forward", "_run"])
+def test_a_tool_object_stands_for_its_function_with_the_users_decorators(attribute):
     ran = []
 
     def look_up(city):
-        ran.append(city)
         return "clear"
 
     @functools.wraps(look_up)
-    def validated(*args):
-        return look_up(*args)
+    def audited(city):
+        ran.append(city)
+        return look_up(city)
 
     trace = Trace()
     trace.tool("weather", {"city": "Oslo"}, "sunny")
-    tool = SimpleNamespace(name="weather", **{attribute: validated})
+    # A project's own package may well have the name of a framework.
+    kind = type("Weather", (), {"__module__": "agents.tools", "name": "weather"})
+    setattr(tool := kind(), attribute, pydantic.validate_call(audited))
     with contextlib.suppress(ReplayError), replay(trace.run(), "tools", tools=[tool]):
-        result = look_up("Oslo")
+        result = audited("Oslo")
     assert (result, ran) == ("sunny", [])
+
+
+def test_two_tool_objects_that_share_a_method_are_refused_at_once():
+    class Database:
+        def __init__(self, name):
+            self.name = name
+
+        def forward(self, query): ...
+
+    with pytest.raises(spanlock.SpanlockError, match="read and write, which run the same"):
+        replay(chat(), tools=[Database("read"), Database("write")]).__enter__()
+
+
+def test_a_modules_table_may_hold_what_cannot_be_touched(pop):
+    class Proxy:
+        def __getattr__(self, name):
+            raise RuntimeError("outside of a request")
+
+    (module := ModuleType("project")).TOOLS = {"pop": pop, "request": Proxy()}
+    with replay(pop.run, tools=[module]):
+        assert [pop("q") for _ in range(3)] == ["A", "B", "C"]
 
 
 def test_a_tool_object_with_no_function_is_refused_at_once():

@@ -274,12 +274,12 @@ def test_unused_bundles_are_listed_only_when_their_test_would_have_run(recorded)
 
 @pytest.mark.parametrize(
     ("temperature", "warning"),
-    [("0.7", "The temperature is 0.7"), ("None", "left at the provider's default"), ("0", None)],
+    [("0.7", "The temperature is 0.7"), ("None", "spans show no temperature"), ("0", None)],
 )
 def test_recording_warns_of_sampling_and_of_readable_content(project, temperature, warning):
     edit(project.agent, "temperature=0", f"temperature={temperature}")
     text = pytest_in(project, "--record", "-W", "error", passed=1).text
-    assert warning in text if warning else "temperature is" not in text
+    assert warning in text if warning else "Set temperature" not in text
     assert text.count("as readable text") == 1
 
 
@@ -370,6 +370,6 @@ def test_a_given_answer_is_read_when_the_test_ends(project):
 
 def test_recording_tools_alone_warns_that_no_model_was_seen(project):
     project.makepyfile(
-        "import spanlock\ndef test_it(replay):\n    with replay():\n        spanlock.tool(name='f')(lambda: 1)()"
+        test_agent="import spanlock\ndef test_it(replay):\n    with replay():\n        spanlock.tool(name='f')(lambda: 1)()"
     )
     assert "No model call was traced" in pytest_in(project, "--record", passed=1).text

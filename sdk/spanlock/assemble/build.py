@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from spanlock.assemble.describe import manifest_of
 from spanlock.assemble.doubles import merge_doubles
-from spanlock.assemble.gaps import step_gaps, unreadable_span, untraced_model
+from spanlock.assemble.gaps import step_gaps, unreadable_span
 from spanlock.assemble.inheriting import inherit_from_agents
 from spanlock.assemble.intake import Intake
 from spanlock.assemble.order import in_canonical_order
 from spanlock.assemble.tool_results import bind_results
 from spanlock.assemble.tool_spans import bind_spans
 from spanlock.assemble.tree import START, Node, locate, plant
+from spanlock.assemble.unseen_models import note_unseen_models
 from spanlock.dialects.call import Call
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.run.content import HIDDEN, Content, content_of, visible
@@ -34,7 +35,6 @@ def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = Non
     gaps = [
         *intake.gaps,
         *(unreadable_span(call) for call in calls if call.flaw and call.kind is None),
-        *untraced_model(calls, steps),
     ]
     for step, node in zip(steps, ordered, strict=True):
         gaps += step_gaps(step, node.call)
@@ -45,6 +45,7 @@ def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = Non
         None if answerer is None else indexes[answerer],
         _answer_from_tool(nodes, answerer),
     )
+    note_unseen_models(nodes, run.manifest)
     run.manifest.content_hash = content_hash_of(run)
     return run
 

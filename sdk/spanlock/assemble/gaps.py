@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from operator import attrgetter
 
-from spanlock.dialects.advice import FLAWS, TRACE_THE_MODEL, content_setting, is_a_known_library
+from spanlock.dialects.advice import FLAWS, content_setting
 from spanlock.dialects.call import Call
 from spanlock.dialects.shapes.link import Link
 from spanlock.run.manifest import ANY_STEP, Gap
@@ -29,16 +29,6 @@ def step_gaps(step: Step, call: Call) -> list[Gap]:
 
 def unreadable_span(call: Call) -> Gap:
     return Gap(ANY_STEP, f"the span {call.span_name!r} is malformed", FLAWS["malformed"][1])
-
-
-def untraced_model(calls: Collection[Call], steps: Collection[Step]) -> list[Gap]:
-    """An agent's tools alone would match whatever became of its prompts and its answer."""
-    if not steps or any(step.kind == "model" for step in steps):
-        return []
-    agents = (call for call in calls if call.kind in ("agent", "model"))
-    if not any(call.gave_output or is_a_known_library(call.instrumentor) for call in agents):
-        return []
-    return [Gap(ANY_STEP, "an agent ran, but none of its model calls was traced", TRACE_THE_MODEL)]
 
 
 def _hidden_fields(step: Step) -> list[str]:

@@ -1,8 +1,9 @@
 """Which traces are one run: those that share a call, or answer each other's tool calls."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -12,6 +13,7 @@ from spanlock.dialects.call import Call
 from spanlock.run.message import TOOL_CALL, TOOL_RESULT
 
 _LOOK_BACK = 256  # How many calls that began earlier may still enclose a lone one.
+_LONGEST_STREAM = 600 * 10**9
 
 
 class _Mark(Struct, gc=False):
@@ -29,6 +31,12 @@ class _Request(Struct, gc=False):
     prompt: str
 
 
+class _Half(NamedTuple):
+    start: int
+    is_response: bool
+    trace: str
+
+
 class TraceGroups:
     """Takes traces one at a time, and keeps only what could join them."""
 
@@ -39,8 +47,8 @@ class TraceGroups:
         self._lone: list[_Mark] = []
         self._requests: dict[str, list[_Request]] = defaultdict(list)
         self._answers: list[tuple[str, _Request]] = []
-        self._first_halves: dict[str, list[_Request]] = defaultdict(list)
-        self._second_halves: list[tuple[str, _Request]] = []
+        self._halves: dict[str, list[_Half]] = defaultdict(list)
+        """By their prompt."""
 
     def add(self, trace: str, calls: Iterable[Call], labels: Iterable[Hashable] = ()) -> None:
         """Traces that share a label, such as a conversation id, are joined too."""
@@ -61,8 +69,9 @@ class TraceGroups:
                 len(step_ids) == len(calls) and call.parent_id not in step_ids
             ):
                 self._lone.append(mark)
-            if call.prompt and not call.parent_id and call.error is None:
-                self._note_half(trace, call, call.prompt.fingerprint())
+            if call.prompt and _may_be_a_half(call):
+                half = _Half(call.start, call.output is not None, trace)
+                self._halves[call.prompt.fingerprint()].append(half)
             for call_id, prompt in _answered(call):
                 if call_id not in asked:
                     self._answers.append((call_id, _Request(trace, call.start, prompt)))
@@ -72,33 +81,35 @@ class TraceGroups:
                 self._requests[request.id].append(_Request(trace, call.start, prompt))
 
     def groups(self) -> list[list[str]]:
-        self._join_answers(self._requests, self._answers)
-        self._join_answers(self._first_halves, self._second_halves)
+        self._join_answers()
+        self._join_halves()
         self._join_doubles()
         members: dict[str, list[str]] = defaultdict(list)
         for trace in self._leaders:
             members[self._leader(trace)].append(trace)
         return list(members.values())
 
-    def _note_half(self, trace: str, call: Call, prompt: str) -> None:
-        """A streamed call may be a span for the request, and later an instant for the response."""
-        if call.output is None:
-            self._first_halves[prompt].append(_Request(trace, call.start, prompt))
-        elif call.start == call.end:
-            self._second_halves.append((prompt, _Request(trace, call.start, prompt)))
-
-    def _join_answers(
-        self, by_key: dict[str, list[_Request]], answers: list[tuple[str, _Request]]
-    ) -> None:
-        for requests in by_key.values():
+    def _join_answers(self) -> None:
+        for requests in self._requests.values():
             requests.sort(key=lambda request: request.start)
-        for key, answer in answers:
-            requests = by_key.get(key, [])
+        for call_id, answer in self._answers:
+            requests = self._requests.get(call_id, [])
             end = bisect_right(requests, answer.start, key=lambda request: request.start)
             earlier = requests[max(0, end - _LOOK_BACK) : end][::-1]
             if earlier:  # Ids repeat, so the same conversation comes before the nearest.
                 asker = next((item for item in earlier if item.prompt == answer.prompt), earlier[0])
                 self._join(answer.trace, asker.trace)
+
+    def _join_halves(self) -> None:
+        for halves in self._halves.values():
+            waiting: deque[_Half] = deque()
+            for half in sorted(halves):
+                while waiting and waiting[0].start < half.start - _LONGEST_STREAM:
+                    waiting.popleft()
+                if not half.is_response:
+                    waiting.append(half)
+                elif waiting:
+                    self._join(half.trace, waiting.popleft().trace)
 
     def _join_doubles(self) -> None:
         """An instrumentor that misses the current span makes a trace of its own for each call."""
@@ -150,3 +161,9 @@ def _answered(call: Call) -> Iterator[tuple[str, str]]:
             break
         ids += [part.id for part in link.message.parts_of(TOOL_RESULT) if part.id]
     yield from ((call_id, asked_with) for call_id in ids)
+
+
+def _may_be_a_half(call: Call) -> bool:
+    """A streamed call may be a trace for its request, and later an instant for its response."""
+    is_alone = not call.parent_id and call.error is None
+    return is_alone and (call.output is None or call.start == call.end)

@@ -1,6 +1,7 @@
 """What some frameworks record once, on the agent's span, and not on each of its model calls."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -8,7 +9,11 @@ from spanlock.assemble.tree import Node, parents_first
 from spanlock.dialects.call import Call
 from spanlock.dialects.shapes.link import Link
 from spanlock.dialects.shapes.prompts import PromptBook
-from spanlock.run.message import Prompt
+from spanlock.run.content import HIDDEN
+from spanlock.run.message import TEXT, TOOL_DEFINITION, Message, Part, Prompt
+
+_HIDDEN_INSTRUCTIONS = Message("system", (Part(TEXT, HIDDEN),))
+_HIDDEN_TOOLS = Message("tools", (Part(TOOL_DEFINITION, HIDDEN),))
 
 
 def inherit_from_agents(nodes: list[Node], book: PromptBook) -> None:
@@ -17,21 +22,22 @@ def inherit_from_agents(nodes: list[Node], book: PromptBook) -> None:
         return
     for agent, models in _models_by_agent(nodes).items():
         settings = agent.call
-        models = [model for model in models if model.call.instrumentor == settings.instrumentor]
-        if settings.instructions and not any(_has_instructions(model.call) for model in models):
-            _add_instructions(models, settings.instructions, book)
-        has_tools = any(model.call.tools for model in models)
         for model in models:
-            if (call := model.call).prompt is not None:
-                model.call = replace(
-                    call,
-                    tools=call.tools if has_tools else settings.tools,
-                    params=(settings.params or {}) | (call.params or {}),
-                )
+            params = (settings.params or {}) | (model.call.params or {})
+            model.call = replace(model.call, params=params, flaw=settings.flaw)
+        if not any(model.call.tools for model in models):
+            for model in models:
+                model.call.tools = _HIDDEN_TOOLS if settings.flaw else settings.tools
+        hidden = book.link(None, _HIDDEN_INSTRUCTIONS) if settings.flaw else None
+        if instructions := settings.instructions or hidden:
+            _inherit_instructions([model.call for model in models], instructions, book)
 
 
 def _has_settings(call: Call) -> bool:
-    return call.kind == "agent" and bool(call.instructions or call.tools or call.params)
+    """A damaged span may have had some."""
+    return call.kind == "agent" and bool(
+        call.instructions or call.tools or call.params or call.flaw
+    )
 
 
 def _models_by_agent(nodes: list[Node]) -> dict[Node, list[Node]]:
@@ -41,20 +47,35 @@ def _models_by_agent(nodes: list[Node]) -> dict[Node, list[Node]]:
     for node in parents_first(nodes):
         agent = None if node.holds_steps else agents[node.parent]
         agents[node] = node if node.call.kind == "agent" else agent
-        if agent and node.is_step and _has_settings(agent.call):
+        if (
+            agent
+            and _has_settings(agent.call)
+            and node.is_step
+            and node.call.prompt
+            and node.call.instrumentor == agent.call.instrumentor
+        ):
             models[agent].append(node)
     return models
 
 
-def _has_instructions(call: Call) -> bool:
-    links = call.prompt.backwards() if call.prompt else ()
-    return any(link.message.role in ("system", "developer") for link in links)
-
-
-def _add_instructions(models: list[Node], instructions: Link, book: PromptBook) -> None:
-    longer: dict[Prompt | None, Link] = {None: instructions}
-    for model in models:
-        if (prompt := model.call.prompt) is not None:
-            for link in prompt.links_beyond(longer):
+def _inherit_instructions(calls: list[Call], instructions: Link, book: PromptBook) -> None:
+    sent, wanted = _system_texts(call.prompt for call in calls), _system_texts([instructions])
+    if not sent:
+        longer: dict[Prompt | None, Link] = {None: instructions}
+        for call in calls:
+            for link in call.prompt.links_beyond(longer) if call.prompt else ():
                 longer[link] = book.link(longer[link.earlier], link.message)
-            model.call = replace(model.call, prompt=longer[prompt])
+            call.prompt = longer[call.prompt]
+    elif not all(any(piece in text for text in sent) for piece in wanted):
+        # Nothing tells where in the prompts they went, so they are compared beside them.
+        for call in calls:
+            call.params = {**(call.params or {}), "instructions": "\n".join(wanted)}
+
+
+def _system_texts(prompts: Iterable[Prompt | None]) -> list[str]:
+    links: dict[Prompt, None] = {}
+    for prompt in filter(None, prompts):
+        links |= dict.fromkeys(prompt.links_beyond(links))
+    messages = (link.message for link in links if link.message.role in ("system", "developer"))
+    contents = (part.content for message in messages for part in message.parts)
+    return [str(content.value) for content in contents if content.readable]

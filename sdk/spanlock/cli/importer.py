@@ -3,9 +3,10 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from typer import Exit
 
@@ -19,7 +20,7 @@ from spanlock.cli.terminal import BAD_INPUT, EXIT_STATUS, say, tell
 from spanlock.comparison.blind_spots import blind_spots
 from spanlock.comparison.decisions import decisions_digest
 from spanlock.comparison.lens import Lens
-from spanlock.comparison.options import Options
+from spanlock.comparison.options import Options, as_list
 from spanlock.errors import SpanlockError
 from spanlock.formats.files.listing import total_bytes
 from spanlock.formats.load import no_steps, run_line
@@ -30,9 +31,10 @@ from spanlock.pin.plan import Plan
 from spanlock.run.canonical import digest_of
 from spanlock.run.display import counted
 from spanlock.run.manifest import ContentLevel, most_private
-from spanlock.run.privacy.scrubbing import scrubbed_afresh
+from spanlock.run.masks import Mask
+from spanlock.run.privacy.scrubbing import named_fields, scrubbed_afresh
 from spanlock.run.run import Run
-from spanlock.settings import load_settings
+from spanlock.settings import Settings, load_settings
 
 _MOST = 10
 
@@ -90,7 +92,8 @@ class Importer:
                 existing += 1
                 continue
             old = Predecessor(path, self._privacy)
-            run = self._readable(run, level := self._level(run, content, old.level))
+            level = self._level(run, content, old.level)
+            run = old.scrubbed_alike(self._readable(run, level))
             old.hand_assertions_to(run, level, structure_only=self._allow_gaps)
             write_bundle(run, path, level, old.masks(self._options.masks), self._privacy)
             levels.add(level)
@@ -124,13 +127,10 @@ class Importer:
                 "folder outside git."
             )
         run = fit_for(plan, runs[0], "export the trace, and import it again")
-        run = scrubbed_afresh(run, self._privacy.rules)
+        run = old.scrubbed_alike(scrubbed_afresh(run, self._privacy.rules))
         old.hand_assertions_to(run, level, structure_only=False)
-        masks, project = old.masks(self._options.masks), settings.options()
-        own = Options(
-            ignore=tuple(path for path in self._options.ignore if path not in project.ignore),
-            masks=tuple(mask for mask in masks if mask not in project.masks),
-        )
+        masks = old.masks(self._options.masks)
+        own = _beyond(settings, self._options.ignore, masks, named_fields(run.manifest.scrubbed))
         source = source_of_test(run, name, target, own, redacted=level == "redacted")
         write_bundle(run, bundle, level, masks, self._privacy)
         replace_file(test_file, source.encode())
@@ -218,3 +218,16 @@ def _in_folder(runs: Iterator[Run], folder: Path) -> Iterator[tuple[Run, Path]]:
         name = run_id if re.fullmatch(r"[a-z0-9_-]{1,64}", run_id) else digest_of(run_id)
         taken[name] += 1
         yield run, folder / f"{name}{f'-{taken[name]}' if taken[name] > 1 else ''}.parquet"
+
+
+def _beyond(
+    settings: Settings, ignore: Sequence[str], masks: Sequence[Mask], scrub: Sequence[str]
+) -> dict[str, list[Any]]:
+    """The options that a test must give, as the project's settings lack them."""
+    project = settings.options()
+    own_masks = (mask for mask in masks if mask not in project.masks)
+    return {
+        "ignore": [path for path in ignore if path not in project.ignore],
+        "mask": [{mask.path: mask.pattern} if mask.path else mask.pattern for mask in own_masks],
+        "scrub": [field for field in scrub if field not in as_list("scrub", settings.scrub)],
+    }

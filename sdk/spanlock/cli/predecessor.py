@@ -1,4 +1,4 @@
-"""What a bundle hands on when a command replaces it: its level, its masks and its assertions."""
+"""What a bundle hands on when a command replaces it: its privacy, masks and assertions."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +14,7 @@ from spanlock.run.assertions.checks import assertions_to_carry, check_assertions
 from spanlock.run.assertions.grades import shortfalls
 from spanlock.run.manifest import ContentLevel
 from spanlock.run.masks import Mask, parse_masks
+from spanlock.run.privacy.scrubbing import ScrubRules, named_fields, scrubbed_afresh
 from spanlock.run.run import Run, keep_assertion
 
 
@@ -28,10 +29,14 @@ class Predecessor:
             old = None
         self.level: ContentLevel | None = old.manifest.content if old else None
         self._masks = old.manifest.masks if old else []
+        self._scrubbed = old.manifest.scrubbed if old else []
         self._assertions = assertions_to_carry(old) if old else []
 
     def masks(self, more: Sequence[Mask]) -> list[Mask]:
         return parse_masks([*self._masks, *more])
+
+    def scrubbed_alike(self, run: Run) -> Run:
+        return scrubbed_afresh(run, ScrubRules(named_fields(self._scrubbed)))
 
     def hand_assertions_to(self, run: Run, level: ContentLevel, *, structure_only: bool) -> None:
         """Ends the command unless the run meets them."""

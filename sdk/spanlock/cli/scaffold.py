@@ -5,14 +5,14 @@ import contextlib
 import keyword
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from spanlock.comparison.options import Options
 from spanlock.dialects.native import INSTRUMENTOR
 from spanlock.errors import SpanlockError
-from spanlock.pin.controls import traces_a_framework
+from spanlock.pin.adapters.table import traces_a_framework
 from spanlock.pin.initial_state import KEY_VARIABLES, NO_KEY
 from spanlock.pin.inputs import recorded_inputs
 from spanlock.run.display import applicable
@@ -68,8 +68,10 @@ def bundle_name(test_file: Path) -> str:
     return re.sub(r"\W+", "_", test_file.stem.removeprefix("test_")) or "run"
 
 
-def source_of_test(run: Run, name: str, target: Target, own: Options, *, redacted: bool) -> str:
-    """`own` has the masks and ignored paths that the project's settings lack."""
+def source_of_test(
+    run: Run, name: str, target: Target, own: Mapping[str, list[Any]], *, redacted: bool
+) -> str:
+    """`own` has further options for the test's block."""
     is_async, crashed = target.is_async(), bool(run.steps[-1].error)
     imports = {"asyncio": is_async is not False, "inspect": is_async is None, "os": True}
     alias = "" if target.module == "agent" else " as agent"
@@ -101,17 +103,13 @@ def source_of_test(run: Run, name: str, target: Target, own: Options, *, redacte
     )
 
 
-def _options(run: Run, own: Options) -> Iterator[str]:
+def _options(run: Run, own: Mapping[str, list[Any]]) -> Iterator[str]:
     yield 'pin=("model", "tools")'
     tracers = (step.instrumentor for step in run.steps if step.kind == "tool")
     if not all(tracer == INSTRUMENTOR or traces_a_framework(tracer) for tracer in tracers):
         yield "tools=[agent]"
     yield "freeze_time=True"
-    if own.ignore:
-        yield f"ignore={list(own.ignore)!r}"
-    if own.masks:
-        masks = [{mask.path: mask.pattern} if mask.path else mask.pattern for mask in own.masks]
-        yield f"mask={masks!r}"
+    yield from (f"{option}={values!r}" for option, values in own.items() if values)
 
 
 def _calls(run: Run, target: Target, *, redacted: bool) -> list[str]:

@@ -37,7 +37,7 @@ def _both_ascend(pairs: Sequence[Pair]) -> bool:
     for expected, actual, family in pairs:
         if family != current:
             old, new, current = latest_old, latest_new, family
-        if expected.start < old or actual.start < new or expected.lanes or actual.lanes:
+        if expected.start <= old or actual.start <= new or expected.lanes or actual.lanes:
             return False
         if expected.start > latest_old:
             latest_old = expected.start
@@ -78,5 +78,4 @@ def _swaps(pairs: Sequence[Pair], old: _Interval, new: _Interval) -> Iterator[tu
 
 
 def _before(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    """Of two that began on one tick of a coarse clock, neither is known to be first."""
-    return one[1] <= other[0] and one[0] < other[0]
+    return one[1] <= other[0] and one != other

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from spanlock.comparison.align import Alignment
 from spanlock.comparison.options import Options
-from spanlock.comparison.signatures import Hint, Signer
+from spanlock.comparison.signatures import Signer, Tiebreak
 from spanlock.comparison.tree import Tree, Unit
 from spanlock.run.canonical import combine
 from spanlock.run.step import Step
@@ -32,11 +32,11 @@ class UnitPairing:
         self._loose = _may_move(olds, options), _may_move(news, options)
         self._alignment = Alignment(len(olds), len(news))
 
-    def alignment(self, hints: Sequence[Hint]) -> Alignment:
+    def alignment(self, tiebreaks: Sequence[Tiebreak]) -> Alignment:
         old_signatures, new_signatures = self._exact
         if old_signatures == new_signatures and not any(map(any, self._loose)):
             self._alignment.grow(*self._exact)
-        elif not self._pair_as_conversations(hints):
+        elif not self._pair_as_conversations(tiebreaks):
             self._pair_up_to_first_change()
             self._pair_by_likeness()
         return self._alignment
@@ -44,7 +44,7 @@ class UnitPairing:
     def _either_may_move(self, old: int, new: int) -> bool:
         return self._loose[0][old] or self._loose[1][new]
 
-    def _pair_as_conversations(self, hints: Sequence[Hint]) -> bool:
+    def _pair_as_conversations(self, tiebreaks: Sequence[Tiebreak]) -> bool:
         """Twins in concurrent branches are told apart by the conversation that they belong to."""
         if sorted(self._exact[0]) != sorted(self._exact[1]):
             return False
@@ -53,9 +53,12 @@ class UnitPairing:
             new_keys = _in_conversation(self._news, self._exact[1], with_paths)
             if Counter(old_keys) != Counter(new_keys):
                 continue
-            for hint in hints:
-                hinted = _hinted(self._olds, old_keys, hint), _hinted(self._news, new_keys, hint)
-                self._alignment.match(*hinted, self._either_may_move)
+            for tiebreak in tiebreaks:
+                finer = (
+                    _with_tiebreak(self._olds, old_keys, tiebreak),
+                    _with_tiebreak(self._news, new_keys, tiebreak),
+                )
+                self._alignment.match(*finer, self._either_may_move)
             self._alignment.match(old_keys, new_keys)
             return True
         return False
@@ -164,12 +167,12 @@ def _in_conversation(units: list[Unit], signatures: list[str], with_paths: bool)
     return [(digests[id(turns)], position) for turns, position in places]
 
 
-def _hinted(units: list[Unit], keys: list[Hashable], hint: Hint) -> list[Hashable]:
-    """Each key with a hint from its whole conversation, so that the turns stay together."""
+def _with_tiebreak(units: list[Unit], keys: list[Hashable], tiebreak: Tiebreak) -> list[Hashable]:
+    """Each key with a tiebreak from its whole conversation, so that the turns stay together."""
     firsts: dict[int | None, Step] = {}
     lasts: dict[Step, Step] = {}
     for head, *_ in units:
         firsts[head.index] = firsts.get(head.cause, head)
         lasts[firsts[head.index]] = head
-    hints = {first: hint(first, last) for first, last in lasts.items()}
-    return [(key, hints[firsts[unit[0].index]]) for unit, key in zip(units, keys, strict=True)]
+    tiebreaks = {first: tiebreak(first, last) for first, last in lasts.items()}
+    return [(key, tiebreaks[firsts[unit[0].index]]) for unit, key in zip(units, keys, strict=True)]

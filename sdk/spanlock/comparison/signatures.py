@@ -20,7 +20,7 @@ from spanlock.run.places import (
 from spanlock.run.run import Run, answer_of
 from spanlock.run.step import Step, arguments_of, prompt_of
 
-Hint: TypeAlias = Callable[[Step, Step], str]
+Tiebreak: TypeAlias = Callable[[Step, Step], str]
 """A digest of a conversation, from its first and its last model call."""
 
 
@@ -51,8 +51,8 @@ class Signer:
         return self._messages.prompt_digest(prompt) if prompt else self.decision(step)
 
     @property
-    def semantic_hints(self) -> list[Hint]:
-        """What tells apart concurrent conversations that decide alike, the best hint first."""
+    def tiebreaks(self) -> list[Tiebreak]:
+        """What tells apart concurrent conversations that decide alike, the best tiebreak first."""
 
         def question(first: Step, last: Step) -> str:
             prompt = prompt_of(first)

@@ -24,7 +24,8 @@ _IN_ORDER = object()
 class Walk:
     """After construction, `divergences` holds the differences, the first one first."""
 
-    def __init__(self, lens: Lens, *, strict: bool, hinted: bool = True) -> None:
+    def __init__(self, lens: Lens, *, strict: bool, by_wording: bool = True) -> None:
+        """Unless `by_wording`, steps that decide alike pair in turn, whatever their wording."""
         self._lens = lens
         self._options = lens.options
         self._strict = strict
@@ -33,7 +34,7 @@ class Walk:
         self._old = Tree(lens.expected, self._signer, lens.options.opaque)
         self._new = Tree(lens.actual, self._signer)
         self._trees = (self._old, self._new)
-        self._hints = self._signer.semantic_hints if hinted and not strict else []
+        self._tiebreaks = self._signer.tiebreaks if by_wording and not strict else []
         self._horizon = min(map(_first_hidden_output, (lens.expected, lens.actual)))
         self._parents: list[tuple[Step | None, Step | None]] = [(None, None)]
         self.partners: dict[int, Step] = {}
@@ -41,26 +42,25 @@ class Walk:
         while self._parents:
             self._walk_children(*self._parents.pop())
         if (
-            self._hints
-            and self._has_swaps()
-            and not Walk(lens, strict=False, hinted=False)._has_swaps()
+            self._tiebreaks
+            and self._has_only_swaps()
+            and not Walk(lens, strict=False, by_wording=False).divergences
         ):
-            # The hints paired twins crosswise, and twins that change places change nothing.
-            self.divergences = [found for found in self.divergences if not found.change.swapped]
+            self.divergences = []  # Twins were paired crosswise. Paired in turn, all agree.
         if not self.divergences:
             self._check_conversations()
         self._check_answer()
         self.divergences.sort(key=lambda found: found.position)
         self.not_compared = self._comparer.not_compared
 
-    def _has_swaps(self) -> bool:
-        return any(found.change.swapped for found in self.divergences)
+    def _has_only_swaps(self) -> bool:
+        return bool(self.divergences) and all(found.change.swapped for found in self.divergences)
 
     def _walk_children(self, old_parent: Step | None, new_parent: Step | None) -> None:
         olds = self._old.units.get(old_parent.index if old_parent else None, [])
         news = self._new.units.get(new_parent.index if new_parent else None, [])
         alignment = UnitPairing(self._trees, olds, news, self._signer, self._options).alignment(
-            self._hints
+            self._tiebreaks
         )
         pairs: list[Pair] = []
         for old, partner in zip(olds, alignment.new_of, strict=True):

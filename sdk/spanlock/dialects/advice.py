@@ -77,8 +77,3 @@ def content_setting(instrumentor: str) -> str:
         return _VERCEL
     settings = (fix for name, fix in _CONTENT_SETTINGS.items() if instrumentor.startswith(name))
     return next(settings, _GENERAL)
-
-
-def is_a_known_library(instrumentor: str) -> bool:
-    """As opposed to spans that the application makes itself."""
-    return instrumentor != "spanlock" and content_setting(instrumentor) != _GENERAL

@@ -51,7 +51,7 @@ class Call(Struct, kw_only=True, eq=False, gc=False):
     has_steady_prompt: bool = False
     """Whether the dialect took out of `prompt` what varies by chance, as another's copy has not."""
     withheld: bool = False
-    """Whether the span had messages, but with no content in them."""
+    """Whether the span had messages, but none whose content can be read."""
 
     gave_output: bool = False
     """For an agent: whether its span holds an output, which a model will have written."""

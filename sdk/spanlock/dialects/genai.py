@@ -36,7 +36,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         return
     attributes = _with_details(span) if span.events else span.attributes
     if call.kind == "agent":
-        _read_agent(attributes, call, book)
+        _read_agent(span, attributes, call, book)
         return
     call.agent = call.agent or _agent_name(attributes)
     if call.kind == "tool":
@@ -80,8 +80,10 @@ def _agent_name(attributes: Attributes) -> str:
     return "" if name == attributes.get("gen_ai.agent.id") else name
 
 
-def _read_agent(attributes: Attributes, call: Call, book: PromptBook) -> None:
+def _read_agent(span: Span, attributes: Attributes, call: Call, book: PromptBook) -> None:
     call.name = call.name or _agent_name(attributes)
+    if span.dropped and "gen_ai.operation.name" in attributes:
+        call.flaw = "dropped"
     call.params = jsonable(read_params(attributes, "gen_ai.request."))
     instructions = attributes.get("gen_ai.system_instructions")
     call.instructions = call.instructions or book.instructions(instructions)

@@ -152,7 +152,7 @@ def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
         wire.read_request(call, request, book)
     # In a shape that nothing here reads, this is still a call, and must leave a gap.
     is_unread = call.prompt is None and call.output is None
-    call.withheld = is_unread and "input.value" in attributes and "output.value" in attributes
+    call.withheld |= is_unread and "input.value" in attributes and "output.value" in attributes
 
 
 def _read_what_is_not_flattened(

@@ -59,7 +59,7 @@ def _finish(span: Span, call: Call, book: PromptBook) -> None:
     if call.agent and _is_unnamed(call.agent):
         call.agent = ""
     if not call.is_step:
-        call.gave_output = any(key in span.attributes for key in _OUTPUTS)
+        call.gave_output = call.kind == "agent" and any(key in span.attributes for key in _OUTPUTS)
         return
     if span.error is not None or "error.type" in span.attributes:
         _read_failure(span, call)

@@ -1,6 +1,7 @@
 """Regrade: new graders over a recorded run. Nothing here loads or runs an agent."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -109,14 +110,23 @@ def all_grades(
     rules: ScrubRules | None = None,
 ) -> list[Grade]:
     """By the stored assertions of both runs, and then by the graders."""
-    readable = readable_if_possible(run)
+    check = partial(
+        check_assertions, expected, redacted=level == "redacted", structure_only=structure_only
+    )
+    readable = as_stored = readable_if_possible(run)
+    stored = check(run)
     if readable.origin is not None:
         rules = rules or load_privacy().rules
         readable = scrubbed_afresh(readable, rules)
         readable.scrub = Scrubber(rules).clean
-    stored = check_assertions(
-        expected, readable, redacted=level == "redacted", structure_only=structure_only
-    )
+    if readable is not as_stored:
+        stored = [*map(_reworded, stored, check(readable))]
     return stored + grade_run(
         readable, graders, level, structure_only=structure_only, timeout=timeout
     )
+
+
+def _reworded(grade: Grade, scrubbed: Grade) -> Grade:
+    """Newer scrub rules change what a grade may quote, and never its result."""
+    reason = scrubbed.reason if scrubbed.result == grade.result else ""
+    return msgspec.structs.replace(grade, name=scrubbed.name, reason=reason)

@@ -1,10 +1,9 @@
 """Counting what a protobuf request holds, without parsing it.
 
 An empty span is two bytes on the wire and hundreds in memory, and the parser has no limit of its
-own. Bytes that are no message end the count, and are left for the parser to refuse.
+own.
 """
 
-import contextlib
 from typing import TypeAlias
 
 from spanlock.otlp.limits import MAX_RECORD_ITEMS, MAX_RECORD_VALUES, TooManyError
@@ -19,10 +18,12 @@ _LONGEST_VARINT = 10
 
 
 def check_protobuf(data: bytes) -> None:
-    """Raises TooManyError."""
-    if len(data) > 2 * MAX_RECORD_ITEMS:
-        with contextlib.suppress(IndexError):
+    """Raises TooManyError, or ValueError for bytes that cannot be counted."""
+    try:
+        if len(data) > 2 * MAX_RECORD_ITEMS:
             _Census(data).count(0, len(data), _ITEMS)
+    except LookupError as error:
+        raise ValueError("it is not OTLP protobuf") from error
 
 
 class _Census:
@@ -47,7 +48,7 @@ class _Census:
                     self.count(at, at + size, inner[field])
                 at += size
             else:
-                at += _FIXED_SIZES.get(wire_type, 0)
+                at += _FIXED_SIZES[wire_type]
 
     def _varint(self, at: int) -> tuple[int, int]:
         """Its value, and where it ends."""

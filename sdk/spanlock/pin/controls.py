@@ -2,17 +2,14 @@
 
 import sys
 from collections.abc import Callable, Collection
-from types import FrameType
 
 from spanlock.capture.gate import decorated_names
+from spanlock.pin.adapters.table import is_called_by_a_framework, traces_a_framework
 from spanlock.pin.journal import Journal
 from spanlock.pin.model.endpoint import Endpoint
 from spanlock.pin.network import Guard
 from spanlock.pin.tools.pins import ToolPins
 from spanlock.run.step import Step
-
-_FRAMEWORK_INSTRUMENTORS = ("pydantic-ai", "langchain", "openai_agents")
-_FRAMEWORKS = ("pydantic_ai", "langchain", "langgraph", "agents.")
 
 
 class Controls:
@@ -44,16 +41,11 @@ def _can_be_intercepted(tool: Step) -> bool:
         return True
     # A framework's instrumentor would have given it a span, had the framework called it.
     is_called_by_hand = tool.evidence != "span" and traces_a_framework(tool.instrumentor)
-    if not is_called_by_hand and _called_by_a_framework():
+    if not is_called_by_hand and is_called_by_a_framework():
         return True
     return "mcp.client.session" in sys.modules and (
         "mcp" in tool.instrumentor or _has_mcp_session()
     )
-
-
-def traces_a_framework(instrumentor: str) -> bool:
-    """Whether an adapter intercepts the tools that this instrumentor gives spans to."""
-    return any(name in instrumentor for name in _FRAMEWORK_INSTRUMENTORS)
 
 
 def not_intercepted(name: str, what: str) -> str:
@@ -62,15 +54,6 @@ def not_intercepted(name: str, what: str) -> str:
         f"Pass its function in tools=[{name}], or decorate it with @spanlock.tool. "
         "To let it run, pin the other tools by name."
     )
-
-
-def _called_by_a_framework() -> bool:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if str(frame.f_globals.get("__name__")).startswith(_FRAMEWORKS):
-            return True
-        frame = frame.f_back
-    return False
 
 
 def _has_mcp_session() -> bool:

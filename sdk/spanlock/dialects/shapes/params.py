@@ -68,13 +68,19 @@ def read_params(source: Attributes, prefix: str = "") -> dict[str, Json]:
         name, value = names[key], source[key]
         if isinstance(value, str):  # Zipkin, Jaeger and Langfuse turn numbers and lists into text.
             value = as_data(value) if name == "stop" else decoded(value)
-        if value not in _NOT_SET:  # Where two spellings are set, neither may hide the other.
-            params[name] = value if params.get(name, value) == value else [params[name], value]
+        if value not in _NOT_SET:
+            _add(params, name, value)
     if "prompt" in source and isinstance(source["prompt"], Mapping):
         params["stored_prompt"] = source["prompt"]  # One that the provider stores, by id.
     if "extra_body" in source and isinstance(source["extra_body"], Mapping):
-        return read_params(source["extra_body"]) | params
+        for name, value in read_params(source["extra_body"]).items():
+            _add(params, name, value)
     return params
+
+
+def _add(params: dict[str, Json], name: str, value: Json) -> None:
+    """Where a parameter is set twice, neither value may hide the other."""
+    params[name] = value if params.get(name, value) == value else [params[name], value]
 
 
 @cache

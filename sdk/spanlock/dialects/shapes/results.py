@@ -1,6 +1,5 @@
 """Which of a turn's requests each tool result answers."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
@@ -8,8 +7,6 @@ from msgspec.structs import replace
 
 from spanlock.run import message as kinds
 from spanlock.run.message import Message, Part, Prompt
-
-_NUMBERED = re.compile(r"(.+)_\d+")
 
 
 def in_request_order(results: Sequence[Message], requests: Sequence[Part]) -> list[Message]:
@@ -49,23 +46,16 @@ def _bound_one_by_one(results: Sequence[Part], requests: Sequence[Part]) -> list
 
 def _without_false_ids(results: Sequence[Part], requests: Sequence[Part]) -> Sequence[Part]:
     """Some instrumentors give a request and its result different ids. Any other is a real fault."""
-    if {part.id for part in results} <= {request.id for request in requests}:
+    ids = [part.id for part in results]
+    if set(ids) <= {request.id for request in requests} or len(set(ids)) < len(ids):
         return results
-    # For Gemini, which has none, they make up a name and a number that is the part's place.
-    names = [_name_in(part.id) for part in results]
-    asked = {request.name for request in requests}
-    if all(_name_in(request.id) == request.name for request in requests) and set(names) <= asked:
-        return [replace(part, id="", name=name) for part, name in zip(results, names, strict=True)]
+    # For Gemini, which has none, they make one of the name and the part's place in its message.
+    are_made_up = ids == [f"{request.name}_{place}" for place, request in enumerate(requests)]
+    are_made_up &= all(request.id.startswith(f"{request.name}_") for request in requests)
     # For the Responses API, they take an item's id for that of its call.
     are_items = bool(requests) and all(request.id.startswith("fc_") for request in requests)
-    if are_items and all(part.id.startswith("call_") for part in results):
-        return [replace(part, id="") for part in results]
-    return results
-
-
-def _name_in(made_up_id: str) -> str:
-    found = _NUMBERED.fullmatch(made_up_id)
-    return found[1] if found else ""
+    are_items &= all(result_id.startswith("call_") for result_id in ids)
+    return [replace(part, id="") for part in results] if are_made_up or are_items else results
 
 
 def requests_before(link: Prompt | None) -> list[Part]:

@@ -1,1 +1,1 @@
-"""One module per framework: the seam at which its tools are answered, with their spans kept."""
+"""One module per library that a replay patches, mostly where it calls a tool."""

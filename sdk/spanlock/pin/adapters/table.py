@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Collection
 from importlib import import_module
 from importlib.util import find_spec
@@ -24,16 +25,54 @@ class Adapter(NamedTuple):
     instrumentor: str
     """Part of the name of the instrumentors that record this framework."""
     apply: Callable[[Patches], None]
+    tool_class: str = ""
+    """For an agent framework: the class of the tools that the adapter intercepts."""
+    callers: tuple[str, ...] = ()
+    """For an agent framework: how the names of the modules that call a model begin."""
+
+    def loaded_tool_class(self) -> type | None:
+        """A project may have a package of the same name, such as `agents`."""
+        module, _, name = self.tool_class.rpartition(".")
+        return getattr(sys.modules.get(module), name, None)
 
 
 ADAPTERS = (
-    Adapter("pydantic_ai", "pydantic-ai", pydantic_ai.apply),
-    Adapter("langchain_core", "langchain", langchain.apply),
-    Adapter("agents", "openai_agents", openai_agents.apply),
+    Adapter(
+        "pydantic_ai", "pydantic-ai", pydantic_ai.apply, "pydantic_ai.tools.Tool", ("pydantic_ai",)
+    ),
+    Adapter(
+        "langchain_core",
+        "langchain",
+        langchain.apply,
+        "langchain_core.tools.base.BaseTool",
+        ("langchain", "langgraph"),
+    ),
+    Adapter(
+        "agents", "openai_agents", openai_agents.apply, "agents.tool.FunctionTool", ("agents.",)
+    ),
     Adapter("mcp", "mcp", mcp.apply),
     Adapter("google.genai", "google_genai", google_genai.apply),
     Adapter(openllmetry.PACKAGE, "opentelemetry.instrumentation.openai.v1", openllmetry.apply),
 )
+
+
+def traces_a_framework(instrumentor: str) -> bool:
+    """Whether an adapter intercepts the tools that this instrumentor gives spans to."""
+    return any(adapter.tool_class and adapter.instrumentor in instrumentor for adapter in ADAPTERS)
+
+
+def is_a_frameworks_tool(entry: object) -> bool:
+    classes = (adapter.loaded_tool_class() for adapter in ADAPTERS)
+    return any(kind in type(entry).__mro__ for kind in classes)
+
+
+def is_called_by_a_framework() -> bool:
+    loaded = (adapter for adapter in ADAPTERS if adapter.loaded_tool_class())
+    callers = tuple(name for adapter in loaded for name in adapter.callers)
+    modules = (
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    return any(str(module).startswith(callers) for module in modules)
 
 
 class Adapters:

@@ -1,18 +1,25 @@
 """From what `tools=[...]` holds to the Python functions that are to be intercepted."""
 
-import inspect
+import contextlib
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from spanlock.capture.tools import is_decorated
 from spanlock.errors import SpanlockError
+from spanlock.pin.adapters.table import is_a_frameworks_tool
 
 # Where frameworks' tool objects keep the function that they were made of.
-_FUNCTION_ATTRIBUTES = ("func", "function", "real_fn", "entrypoint", "forward", "__wrapped__")
-_ADAPTED_PACKAGES = ("langchain", "agents.", "pydantic_ai")
+_FUNCTION_ATTRIBUTES = (
+    "func",
+    "function",
+    "real_fn",
+    "entrypoint",
+    "forward",
+    "_run",
+    "__wrapped__",
+)
 
 
 def find_functions(entries: Iterable[object], wanted: Collection[str]) -> dict[str, Any]:
@@ -29,14 +36,27 @@ def find_functions(entries: Iterable[object], wanted: Collection[str]) -> dict[s
             found |= entry
         else:
             found[_name_of(entry)] = entry
-    found = {name: entry for name, entry in found.items() if not _has_an_adapter(entry)}
+    found = {name: entry for name, entry in found.items() if not is_a_frameworks_tool(entry)}
     for name, entry in found.items():
         if code_holder(entry) is None:
             raise SpanlockError(
                 f"tools= holds {name}, in which there is no Python function to intercept. Pass "
                 "the function that does its work, or put @spanlock.tool on that."
             )
+    _refuse_shared_methods(found)
     return found
+
+
+def _refuse_shared_methods(found: Mapping[str, Any]) -> None:
+    """Two objects of one class run the same function, whose calls could not be told apart."""
+    first: dict[FunctionType | None, str] = {}
+    for name, entry in found.items():
+        other = first.setdefault(code_holder(entry), name)
+        if found[other] != entry:
+            raise SpanlockError(
+                f"tools= holds {other} and {name}, which run the same function. Give each a "
+                "function of its own, or put @spanlock.tool on one that both call."
+            )
 
 
 def _name_of(entry: object) -> str:
@@ -50,10 +70,6 @@ def _name_of(entry: object) -> str:
     return next((name for name in names if isinstance(name, str)), repr(entry))
 
 
-def _has_an_adapter(entry: object) -> bool:
-    return any(kind.__module__.startswith(_ADAPTED_PACKAGES) for kind in type(entry).__mro__)
-
-
 def _in_module(module: ModuleType, wanted: Collection[str]) -> dict[str, Any]:
     found = {name: function for name in wanted if (function := _search(module, name))}
     for table in vars(module).values():
@@ -65,17 +81,37 @@ def _in_module(module: ModuleType, wanted: Collection[str]) -> dict[str, Any]:
 
 def code_holder(entry: Any) -> FunctionType | None:
     """The function itself, or the one inside a method, a cache or a framework's tool."""
-    entry = getattr(entry, "__func__", entry)
-    if isinstance(entry, FunctionType):
-        return entry
-    if isinstance(entry, type | partial):
-        return None
-    for attribute in _FUNCTION_ATTRIBUTES:
-        inner = getattr(entry, attribute, None)
-        if isinstance(inner := getattr(inner, "__func__", inner), FunctionType):
-            innermost = inspect.unwrap(inner, stop=is_decorated)
-            return innermost if isinstance(innermost, FunctionType) else inner
+    with contextlib.suppress(Exception):  # A table may hold a proxy that raises at any touch.
+        if isinstance(entry, type | partial):
+            return None
+        if function := _as_function(entry):
+            return function
+        for attribute in _FUNCTION_ATTRIBUTES:
+            if function := _as_function(getattr(entry, attribute, None)):
+                return _without_wrappers(function, entry)
     return None
+
+
+def _as_function(value: object) -> FunctionType | None:
+    value = getattr(value, "__func__", value)
+    return value if isinstance(value, FunctionType) else None
+
+
+def _without_wrappers(function: FunctionType, tool: object) -> FunctionType:
+    """The framework's own wrappers go on running. The user's decorators are part of the tool."""
+    modules = (sys.modules.get(kind.__module__) for kind in type(tool).__mro__)
+    libraries = {"pydantic"} | {
+        _package(module.__name__) for module in modules if module and not _is_the_projects(module)
+    }
+    while _package(function.__globals__.get("__name__", "")) in libraries:
+        if (inner := _as_function(getattr(function, "__wrapped__", None))) is None:
+            break
+        function = inner
+    return function
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
 
 
 def _search(module: ModuleType, name: str) -> Any:
@@ -91,5 +127,5 @@ def _search(module: ModuleType, name: str) -> Any:
 
 
 def _is_the_projects(module: ModuleType) -> bool:
-    is_standard = module.__name__.partition(".")[0] in sys.stdlib_module_names
-    return not is_standard and "site-packages" not in str(getattr(module, "__file__", ""))
+    is_installed = "-packages" in str(getattr(module, "__file__", ""))  # site- or dist-
+    return not is_installed and _package(module.__name__) not in sys.stdlib_module_names

@@ -39,6 +39,7 @@ from spanlock.run.run import Run
 from spanlock.run.step import Exchange
 
 Transform: TypeAlias = Callable[[str], str]
+_HOOK = "transform:"
 
 _SHORTEST_IN_TEXT = 4  # A shorter value would be found inside innocent words and numbers.
 
@@ -50,8 +51,12 @@ class ScrubRules:
     hooks: tuple[Transform, ...] = ()
 
     def described(self) -> list[str]:
-        hooks = [f"transform:{getattr(hook, '__name__', 'hook')}" for hook in self.hooks]
+        hooks = [f"{_HOOK}{getattr(hook, '__name__', 'hook')}" for hook in self.hooks]
         return [*sorted(self.fields), *hooks]
+
+
+def named_fields(described: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in described if not name.startswith(_HOOK))
 
 
 def scrubbed(run: Run, rules: ScrubRules) -> Run:
