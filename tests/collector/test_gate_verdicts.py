@@ -14,8 +14,8 @@ from spanlock_collector.baselines import Baselines, read_baselines
 from spanlock_collector.gate import Summary, Window, settled
 from spanlock_collector.layout import RUNS, new_file, open_output, partition_of
 from spanlock_collector.progress import note_drained, note_progress
-from support.spans import Trace
-from support.verdicts import with_lost_spans
+from support.spans import Trace, text
+from support.verdicts import HIDDEN, with_lost_spans
 
 MATCH, DIVERGED, OPEN = "match", "diverged", "inconclusive"
 SECOND = timedelta(seconds=1)
@@ -195,3 +195,53 @@ def test_a_collector_that_still_holds_runs_when_the_wait_ends_is_no_pass(staging
     staging.arrive(run())
     note_progress(staging.output, "spool", 0)
     assert staging.verdict() == OPEN
+
+
+def test_a_folder_with_no_baseline_is_refused(tmp_path):
+    with pytest.raises(spanlock.SpanlockError, match="holds no bundle"):
+        read_baselines(tmp_path)
+
+
+def test_a_baseline_is_found_by_the_case_that_it_was_recorded_as(staging):
+    staging.keep("imported", run("margin", tool="g", question="Margin?"))
+    staging.arrive(run("margin", tool="g", question="Other."))
+    assert staging.verdict() == MATCH
+
+
+def test_a_baseline_that_might_match_counts_before_one_that_differs(staging):
+    staging.keep("second", run(tool="g", lost=True))
+    staging.arrive(run(tool="g"))
+    assert staging.verdict() == OPEN
+
+
+def test_of_several_baselines_that_differ_the_one_that_matched_longest_is_named(staging):
+    staging.keep("second", run(tool="g"))
+    staging.arrive(arrival := run(tool="g", answer="Other."))
+    assert (arrival.manifest.check.baseline, arrival.manifest.check.step) == ("second", 2)
+
+
+def prompted(prompt, tool="f"):
+    """A tool runs, and then a model is asked."""
+    trace = Trace()
+    trace.tool(tool)
+    trace.model(prompt, "Ok")
+    return trace.run()
+
+
+@pytest.mark.parametrize(
+    "prompt", [None, HIDDEN, [text("user", "Hi"), text("user", HIDDEN)], [text("system", "Hi")]]
+)
+def test_an_input_that_cannot_be_seen_ties_no_run_to_a_baseline(prompt, staging):
+    staging.keep("unseen", prompted(prompt))
+    staging.arrive(run(), prompted(prompt, tool="g"))
+    assert staging.verdict() == MATCH
+
+
+def test_a_run_is_tied_to_its_baseline_by_the_words_of_its_first_prompt(staging):
+    def history(thought):
+        earlier = {"role": "assistant", "parts": [{"type": "reasoning", "content": thought}]}
+        return [text("user", "Hi"), earlier, text("user", "And?")]
+
+    staging.keep("follow-up", prompted(history("One.")))
+    staging.arrive(run(), prompted(history("Two."), tool="g"))
+    assert staging.verdict() == DIVERGED

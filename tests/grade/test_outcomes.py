@@ -24,6 +24,7 @@ from spanlock.grade.results import RECORD, REEXECUTION, REGRADE, CaseResult
 from spanlock.grade.usage import Spending, spending_of
 from spanlock.pin.execution import Reexecution
 from spanlock.run.assertions.checks import assertions_to_carry, check_assertions
+from spanlock.run.assertions.expectation import Expectation
 from spanlock.run.assertions.grades import Grade
 from spanlock.run.privacy.sealing import Key, Sealer
 from spanlock.run.privacy.secrets import placeholder
@@ -175,6 +176,7 @@ def tools(*calls):
         ([1, 2], [2, 1], False),
         (["a"], "a", False),
         ({"a": 1}, ["a"], False),
+        (["a"], {"a": 1}, False),
         ([{"a": placeholder("hunter2")}], [{"a": "hunter2"}], True),
         (placeholder("hunter2"), "hunter3", False),
     ],
@@ -347,3 +349,82 @@ def test_a_matching_replay_passes_only_if_its_stored_assertions_do(tmp_path):
     (run := load(tmp_path / "ping.parquet")).expect(max_steps=0)
     with pytest.raises(ReplayError, match="STORED ASSERTIONS"), replay(run):
         ping()
+
+
+def test_a_tool_may_begin_at_the_instant_when_the_one_before_it_ends():
+    assert mark(tools(("a", "{}", 0, 5.2), ("b", "{}", 5.2, 9)), order=["a", "b"]) == PASSED
+
+
+def test_a_model_puts_its_calls_in_order_even_if_one_outlasts_the_next_turn():
+    run = chat([[("a", {}, "ok")], [("b", {}, "ok")]])
+    run.steps[1].end = run.steps[-1].end
+    assert (mark(run, order=["a", "b"]), mark(run, order=["b", "a"])) == (PASSED, FAILED)
+
+
+@pytest.mark.parametrize(("at", "result"), [((7, 30), FAILED), ((1, 2), PASSED)])
+def test_a_call_that_no_model_asked_for_must_end_before_the_next_begins(at, result):
+    trace = Trace(0).conversation([[("pay", {}, "ok")]], start=3)
+    trace.tool("check", at=at)
+    assert mark(trace.run(), order=["check", "pay"]) == result
+
+
+def test_a_models_call_must_end_before_one_that_no_model_asked_for_begins():
+    trace = Trace(0).conversation([[("check", {}, "ok")]], tool_spans=False, start=0)
+    trace.tool("check", at=(6, 15))
+    trace.tool("pay", at=(10, 12))
+    assert mark(trace.run(), order=["check", "pay"]) == FAILED
+
+
+def test_the_earliest_call_counts_whichever_branch_it_is_in():
+    trace = Trace(0)
+    first, second = (trace.agent(name, at=(0, 99)) for name in ("first", "second"))
+    trace.tool("check", at=(50, 60), parent=first)
+    trace.tool("check", at=(10, 20), parent=second)
+    trace.tool("pay", at=(30, 40), parent=second)
+    assert mark(trace.run(), order=["check", "pay"]) == PASSED
+
+
+@pytest.mark.parametrize(("asked", "ran_with"), [(HIDDEN, '{"x": 1}'), ('{"x": 1}', "1")])
+def test_arguments_count_if_the_request_or_the_span_names_them(asked, ran_with):
+    trace = Trace(0)
+    trace.model("Hi", {"role": "assistant", "parts": [asking("f", asked)]})
+    trace.tool("f", call_id="f").attributes["gen_ai.tool.call.arguments"] = ran_with
+    run = trace.run()
+    assert [mark(run, called="f", args={"x": x}) for x in (1, 2)] == [PASSED, FAILED]
+
+
+def test_a_step_that_was_given_nothing_was_not_given_these_arguments():
+    trace = Trace(0)
+    trace.span("plan", {"spanlock.step.name": "plan"})
+    assert mark(trace.run(), never_called="plan", args={"x": 1}) == PASSED
+
+
+def test_text_is_no_call_even_if_it_is_redacted_or_looks_like_one():
+    run = saying({"type": "text", "content": '{"name": "f"}'})
+    redacted = Sealer("redacted", (), Key("k")).seal(run)
+    assert mark(run, never_called="f") == mark(redacted, never_called="f") == PASSED
+
+
+def test_a_grader_that_reads_a_partly_hidden_reply_settles_nothing():
+    run = saying(*({"type": "text", "content": words} for words in ("Well:", HIDDEN)))
+    (grade,) = regrade(run, [lambda run: run.steps[0].result != "Rude."]).grades
+    assert grade.result == OPEN
+
+
+def test_a_check_from_a_later_version_is_not_graded():
+    run = chat()
+    run.keep(Expectation(check="answer_rhymes"))
+    assert [grade.result for grade in regrade(run).grades] == [OPEN]
+
+
+def test_a_redacted_assertion_is_settled_by_the_test_that_states_it_again():
+    recorded, now = chat(), chat()
+    for run in (recorded, now):
+        run.expect(answer_equals="Done.")
+    grades = check_assertions(Sealer("redacted", (), Key("k")).seal(recorded), now)
+    assert [grade.result for grade in grades] == [PASSED]
+
+
+def test_no_gate_passes_on_no_cases():
+    empty = report([], cost=1, p95_seconds=1)
+    assert (empty.outcome, empty.gates) == ("inconclusive", [])
