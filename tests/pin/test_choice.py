@@ -363,3 +363,15 @@ def test_a_tool_that_was_answered_is_not_blamed_for_the_miss_of_the_next():
     cut.spans.pop()
     first = judge(journal, ToolPins(journal).pinned, cut.run(), parse_options(), "").divergence
     assert (first.step, first.path) == (2, "args.x")
+
+
+def test_an_id_that_is_unknown_or_repeated_does_not_stand_for_the_arguments():
+    turns = [[("f", {"x": 1}, "A")], [("f", {"x": 2}, "B")]]
+    journal = journal_of(chat(turns, tool_spans=False, ids=lambda _: LONG_ID))
+    calls = ToolCall("f", {"x": 3}, f"{LONG_ID}x"), ToolCall("f", {"x": 2}, LONG_ID)
+    assert outcomes(journal, *calls) == [MISS, "B"]
+
+
+def test_a_relayed_call_gets_the_tool_of_its_very_name_before_a_longer_one():
+    journal = journal_of(chat([[("db_query", {}, "A"), ("query", {}, "B")]]))
+    assert outcomes(journal, ToolCall("query", {}, relayed=True)) == ["B"]

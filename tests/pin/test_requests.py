@@ -152,3 +152,87 @@ def test_a_standard_bundle_serves_every_pin_if_only_its_retrievals_are_fingerpri
         with spanlock.step("search", "retrieval", input={"query": "q"}) as step:
             step.set_output(["d"])
         ask(user("Go."))
+
+
+def test_a_live_models_answer_is_held_though_the_tools_are_pinned(ask, model):
+    def work():
+        look_up(), ask(user("Go."))
+
+    model.script = lambda request, results: ("Yes.", [])
+    with record() as recording:
+        work()
+    model.script = lambda request, results: ("No.", [])
+    assert where_it_fails(recording.run, work, "tools") == (1, "answer", "answer")
+
+
+def test_a_run_may_end_with_a_call_that_was_never_made(ask):
+    trace = Trace(0).conversation([LOOK_UP], tool_spans=False)
+    trace.spans.pop()
+    with replay(trace.run()):
+        ask(BRIEF, user("Go."))
+
+
+TWO_CALLS = [[("look_up", {"n": 1}, "one"), ("look_up", {"n": 2}, "two")]]
+
+
+def results_for(reply, *contents):
+    calls = zip(reply["tool_calls"], contents, strict=True)
+    return [{"role": "tool", "tool_call_id": call["id"], "content": words} for call, words in calls]
+
+
+def test_results_may_come_in_any_order_but_each_under_its_own_id(ask):
+    def work(*contents):
+        reply = ask(BRIEF, user("Go."))
+        ask(BRIEF, user("Go."), reply, *results_for(reply, *contents)[::-1])
+
+    bundle = chat(TWO_CALLS, tool_spans=False)
+    with replay(bundle, "model"):
+        work("one", "two")
+    assert where_it_fails(bundle, lambda: work("two", "one"))[:2] == (3, "prompt")
+
+
+def test_a_result_that_is_ignored_need_not_be_sent(ask):
+    def work():
+        reply = ask(BRIEF, user("Go."))
+        sent = [BRIEF, user("Go."), reply, *results_for(reply, "one", "two")]
+        ask(*sent[:-1], traced=sent)
+
+    bundle = chat(TWO_CALLS, tool_spans=False)
+    assert where_it_fails(bundle, work)[:2] == (3, "prompt")
+    with replay(bundle, "model", ignore="result"):
+        work()
+
+
+def test_an_observation_may_go_to_the_model_as_the_users_text(ask):
+    seen = {"role": "tool", "parts": [{"type": "server_tool_call_response", "response": "42"}]}
+    trace = Trace(0)
+    trace.model([text("user", "Go."), text("assistant", "Hm."), seen], "Ok")
+    with replay(trace.run()):
+        ask(user("Go."), {"role": "assistant", "content": "Hm."}, user("It gave 42."))
+
+
+def test_of_two_equal_requests_the_one_whose_turn_has_come_is_answered(ask):
+    asking = {"role": "assistant", "parts": [{"type": "tool_call", "id": "1", "name": "look_up"}]}
+    heard = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "1", "response": "ok"}]}
+    trace = Trace(0)
+    for name, began, answered in (("A", 0, 50), ("B", 1, 20)):
+        inside = trace.agent(name, at=(began, 99))
+        trace.model("Go.", asking, at=(began, 5), parent=inside)
+        trace.model([text("user", "Go."), asking, heard], name, at=(answered, 60), parent=inside)
+
+    def conversation():
+        reply = ask(user("Go."))
+        return ask(user("Go."), reply, result_for(reply))["content"]
+
+    with replay(trace.run(), "model", ignore="answer"):
+        assert [conversation(), conversation()] == ["A", "B"]
+
+
+def test_a_failure_that_only_the_model_was_told_of_is_returned_and_not_raised(ask):
+    trace = Trace(0).conversation([LOOK_UP], tool_spans=False)
+    messages = json.loads(trace.spans[-1].attributes["gen_ai.input.messages"])
+    messages[-1]["parts"][0]["is_error"] = True
+    trace.spans[-1].attributes["gen_ai.input.messages"] = json.dumps(messages)
+    with replay(trace.run()):
+        reply = ask(BRIEF, user("Go."))
+        ask(BRIEF, user("Go."), reply, result_for(reply, look_up()))

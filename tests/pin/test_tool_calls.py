@@ -1,4 +1,4 @@
-"""A tool that runs for the sake of its inner steps lets nothing else run."""
+"""Which calls of a pinned tool run, raise or wait."""
 
 import asyncio
 import contextlib
@@ -45,18 +45,6 @@ def test_a_recursive_tool_that_stops_early_fails_the_block(countdown):
         countdown(2)
 
 
-def test_a_tool_that_two_layers_intercept_is_one_call():
-    ran = []
-    inner = spanlock.tool(name="inner")(lambda: ran.append("inner") or "ok")
-    layer = spanlock.tool(name="outer")
-    outer = layer(layer(lambda: inner()))
-    run = captured(lambda: (outer(), outer()))
-    ran.clear()
-    with replay(run):
-        assert (outer(), outer()) == ("ok", "ok")
-    assert not ran
-
-
 def test_an_override_that_raises_does_so_on_every_call_of_its_tool():
     charge = spanlock.tool(name="charge")(lambda: "paid")
     with replay(captured(charge), overrides=Override("charge", raises=TimeoutError)):
@@ -72,6 +60,12 @@ def test_an_override_that_raises_at_one_step_spares_the_next_call():
         with pytest.raises(TimeoutError):
             charge()
         assert charge() == "paid"
+
+
+def test_an_override_may_answer_a_tool_that_the_bundle_never_called():
+    charge, notify = (spanlock.tool(name=name)(lambda: "live") for name in ("charge", "notify"))
+    with replay(captured(charge), overrides=Override("notify", returns="sent")):
+        assert (charge(), notify()) == ("live", "sent")
 
 
 def test_the_agents_own_error_gives_way_only_to_an_unanswered_call():
