@@ -117,6 +117,11 @@ class Hunt:
         return _SURVIVED
 
 
+def _run_in_process(pytester, *arguments, timeout=None):
+    """In place of a pytest in a process of its own, which would not see the mutant."""
+    return pytester.runpytest_inprocess(*arguments)
+
+
 def _without_lines(text):
     return re.sub(r":\d+ ", " ", text)
 
@@ -148,6 +153,7 @@ def main():
     hunt = Hunt(probes, [importlib.import_module(name) for name in names], options)
     paths = [f"tests/{path}" for path in options.tests]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Each plugin adds to every test's time.
+    pytest.Pytester.runpytest_subprocess = _run_in_process
     return pytest.main([*_PYTEST_FLAGS, *paths], plugins=[hunt])
 
 

@@ -41,11 +41,28 @@ MODULES = {
     "spanlock.run.assertions.checks": "",
     "spanlock.run.assertions.grades": f"{_REPORT} told",
     "spanlock.run.assertions.unknowns": "",
+    "spanlock.plugin.case": "voice re_record",
+    "spanlock.plugin.fixture": "_put_cause_in_short_summary",
+    "spanlock.plugin.hooks": "",
+    "spanlock.plugin.trials": "",
+    "spanlock.plugin.verdict": "explanation_of _playback",
+    "spanlock.plugin.writing": "_lost_assertions _pin_warning",
     "spanlock_collector.baselines": "_cause",
     "spanlock_collector.gate": f"{_REPORT} lines _advice _ranked _some",
 }
 
-TESTS = ["bundle", "collector", "comparison", "dialects", "grade", "pin", "privacy", "run", "scope"]
+TESTS = [
+    "bundle",
+    "collector",
+    "comparison",
+    "dialects",
+    "grade",
+    "pin",
+    "plugin",
+    "privacy",
+    "run",
+    "scope",
+]
 
 # A test that asks for one of these starts a process, which would not see the mutant.
-PROCESS_FIXTURES = {"cli", "collector", "node_agent", "pytester", "spanlock_here"}
+PROCESS_FIXTURES = {"cli", "collector", "node_agent", "spanlock_here"}
