@@ -8,7 +8,7 @@ from spanlock import compare
 from spanlock.comparison.compare import compare_with
 from spanlock.comparison.options import Options
 from spanlock.run.masks import parse_masks
-from spanlock.run.sealing import Key, Sealer
+from spanlock.run.privacy.sealing import Key, Sealer
 from support.spans import Trace, chat, found, text
 from support.verdicts import HIDDEN, both_modes, either_way, with_lost_spans
 

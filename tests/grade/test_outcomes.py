@@ -413,7 +413,7 @@ def test_a_grader_that_reads_a_partly_hidden_reply_settles_nothing():
 
 def test_a_check_from_a_later_version_is_not_graded():
     run = chat()
-    run.keep(Expectation(check="answer_rhymes"))
+    run.manifest.expectations = [Expectation(check="answer_rhymes")]
     assert [grade.result for grade in regrade(run).grades] == [OPEN]
 
 

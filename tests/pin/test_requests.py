@@ -7,8 +7,8 @@ import pytest
 
 import spanlock
 from spanlock import ReplayError, record, replay
-from spanlock.run.sealing import Sealer
-from spanlock.run.secrets import placeholder
+from spanlock.run.privacy.sealing import Sealer
+from spanlock.run.privacy.secrets import placeholder
 from support.spans import Trace, chat, found, text
 
 BRIEF = {"role": "system", "content": "Be brief."}
