@@ -1,0 +1,232 @@
+"""Which tests pass, and which runs are written or offered for acceptance."""
+
+import json
+
+import pytest
+
+import spanlock
+from support.projects import TINY_AGENT, edit, pytest_in
+from support.verdicts import with_lost_spans
+
+TEST = """
+import pytest, spanlock
+from agent import ask
+
+def test_weather(replay):
+    with replay("weather") as run:
+        ask()
+"""
+
+
+@pytest.fixture
+def project(project):
+    project.makepyfile(agent=TINY_AGENT, test_agent=TEST)
+    project.bundle = project.path / "replays/weather.parquet"
+    project.agent, project.test = project.path / "agent.py", project.path / "test_agent.py"
+    return project
+
+
+def keep(project, change=lambda run: None, content="full"):
+    """A bundle of the agent as it is, which no test wrote."""
+    with spanlock.record() as recording:
+        exec(f"{project.agent.read_text()}\nask()", {})
+    change(recording.run)
+    spanlock.save(recording.run, project.bundle, content)
+    return project.bundle.read_bytes()
+
+
+def with_options(project, options):
+    edit(project.test, '"weather")', f'"weather", {options})')
+
+
+def statuses(project):
+    return [case["status"] for case in json.loads((project.path / "r.json").read_text())["cases"]]
+
+
+def waiting(project):
+    return len(list(project.path.glob(".spanlock/pending/*.parquet")))
+
+
+def test_pinned_tools_run_when_recording_and_when_live_and_at_no_other_time(project):
+    with_options(project, 'pin="tools"')
+    keep(project)
+    edit(project.agent, "clear", "grey")
+    pytest_in(project, passed=1)
+    pytest_in(project, "--spanlock-live", failed=1)
+    assert waiting(project) == 1
+    pytest_in(project, "--re-record", passed=1)
+    assert spanlock.load(project.bundle).steps[1].result["sky"] == "grey"
+
+
+def test_a_block_with_overrides_never_records_and_never_runs_live(project):
+    with_options(project, 'overrides=spanlock.Override("look_up", returns="fog")')
+    pytest_in(project, "--record", failed=1)
+    assert not project.bundle.exists()
+    original = keep(project)
+    pytest_in(project, "--re-record", passed=1)
+    pytest_in(project, "--spanlock-live", skipped=1)
+    assert project.bundle.read_bytes() == original
+
+
+def test_an_unanswered_call_fails_its_test_whatever_error_follows_but_spares_a_skip(project):
+    keep(project)
+    project.makepyfile(
+        test_agent="""
+        import contextlib, pytest
+        from agent import ask
+
+        def test_expects_an_error(replay):
+            with pytest.raises(Exception), replay("weather", pin="tools", ignore="prompt"):
+                ask("Rome")
+
+        @pytest.mark.xfail(raises=KeyError)
+        def test_raises_its_own(replay):
+            with replay("weather", pin="tools", ignore="prompt"):
+                with contextlib.suppress(Exception):
+                    ask("Rome")
+                raise KeyError
+
+        def test_skips(replay):
+            with replay("weather", pin="tools", ignore="prompt"):
+                with contextlib.suppress(Exception):
+                    ask("Rome")
+                pytest.skip()
+        """
+    )
+    pytest_in(project, failed=2, skipped=1)
+    assert not waiting(project)
+
+
+def test_one_failure_among_repeated_runs_fails_the_test_and_records_nothing(project):
+    edit(project.test, "        ask()", "        ask()\n    assert outcomes.pop()")
+    edit(project.test, "def test", "outcomes = [True, True, False]\ndef test")
+    assert "Run 1 of 3 failed" in pytest_in(project, "--record", "--spanlock-runs=3", failed=1).text
+    assert not project.bundle.exists()
+
+
+def test_a_test_with_nothing_to_record_is_not_repeated(project):
+    keep(project)
+    edit(project.test, "        ask()", "        ask()\n    outcomes.pop()")
+    edit(project.test, "def test", "outcomes = [True]\ndef test")
+    pytest_in(project, "--record", "--spanlock-runs=3", passed=1)
+
+
+def test_assertions_that_no_test_put_in_a_bundle_hold_for_its_replacement(project):
+    original = keep(project, lambda run: run.expect(called="look_up", args={"city": "Oslo"}))
+    edit(project.agent, "Oslo", "Rome")
+    pytest_in(project, "--re-record", failed=1)
+    assert project.bundle.read_bytes() == original
+
+
+def test_other_hardware_cannot_fail_a_pinned_replay(project, monkeypatch):
+    with_options(project, 'pin="tools"')
+    keep(project, lambda run: setattr(run.manifest, "scope", {"device": "gpu"}))
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "spanlock.scope.device=cpu")
+    pytest_in(project, "--strict-only", passed=1)
+    pytest_in(project, "--re-record", passed=1)
+    assert spanlock.load(project.bundle).manifest.scope["device"] == "cpu"
+
+
+def test_a_bundle_whose_key_is_missing_is_neither_used_nor_replaced(project, monkeypatch):
+    monkeypatch.setenv("SPANLOCK_KEY", "a key that only this test uses")
+    original = keep(project, content="redacted")
+    monkeypatch.delenv("SPANLOCK_KEY")
+    edit(project.agent, "    look_up(city)", "    open('ran', 'w').close()")
+    pytest_in(project, "--re-record", "--spanlock-report=r.json", failed=1)
+    assert statuses(project) == ["error"]
+    assert project.bundle.read_bytes() == original and not (project.path / "ran").exists()
+
+
+def test_a_redacted_bundle_for_pins_is_recorded_only_with_a_store(project, monkeypatch):
+    with_options(project, 'pin="tools", content="redacted"')
+    monkeypatch.setenv("SPANLOCK_KEY", "a key that only this test uses")
+    pytest_in(project, "--record", failed=1)
+    monkeypatch.setenv("SPANLOCK_STORE", str(project.path / "store"))
+    pytest_in(project, "--record", passed=1)
+    pytest_in(project, passed=1)
+
+
+@pytest.mark.parametrize(
+    ("in_bundle", "afterwards", "is_offered"),
+    [
+        (with_lost_spans, "pass", True),
+        (lambda run: None, "assert False", False),
+        (lambda run: run.expect(max_steps=2), "spanlock.tool(lambda: None)()", False),
+        (lambda run: None, "with spanlock.step('m', 'model', input='Hi'): pass", False),
+    ],
+    ids=["gap in the bundle", "failed test", "broken assertion", "gap in the run"],
+)
+def test_only_a_whole_run_that_merely_differs_can_be_accepted(
+    in_bundle, afterwards, is_offered, project
+):
+    keep(project, in_bundle)
+    edit(project.agent, "brief", "terse")
+    edit(project.test, "        ask()", f"        ask()\n        {afterwards}")
+    pytest_in(project, failed=1)
+    assert waiting(project) == is_offered
+
+
+def test_a_run_waits_to_be_accepted_only_until_the_test_passes(project):
+    keep(project)
+    edit(project.agent, "brief", "terse")
+    pytest_in(project, failed=1)
+    assert waiting(project)
+    pytest_in(project, "--semantic", passed=1)
+    assert not waiting(project)
+
+
+def test_a_block_passes_in_the_report_only_if_its_test_does(project):
+    keep(project)
+    project.makepyfile(
+        test_agent="""
+        import pytest
+        from agent import ask
+
+        @pytest.fixture
+        def breaks_at_teardown():
+            yield
+            raise RuntimeError
+
+        def test_a_passes(replay):
+            with replay("weather"):
+                ask()
+
+        def test_b_breaks(breaks_at_teardown, replay):
+            with replay("weather"):
+                ask()
+
+        def test_c_diverges_and_fails(replay):
+            with replay("weather"):
+                ask("Rome")
+            assert False
+
+        def test_d_records_beside_a_divergence(replay):
+            with replay("new"):
+                ask()
+            with replay("weather"):
+                ask("Rome")
+        """
+    )
+    pytest_in(project, "--record", "--spanlock-report=r.json", passed=2, failed=2, errors=1)
+    assert statuses(project) == ["passed", "failed", "diverged", "failed", "diverged"]
+    assert not project.bundle.with_name("new.parquet").exists()
+
+
+def test_a_block_that_a_fixture_holds_is_judged_at_teardown(project):
+    keep(project)
+    project.makepyfile(
+        test_agent="""
+        import pytest
+        from agent import ask
+
+        @pytest.fixture
+        def held(replay):
+            with replay("weather"):
+                yield
+
+        @pytest.mark.parametrize("city", ["Oslo", "Rome"])
+        def test_held(held, city):
+            ask(city)
+        """
+    )
+    pytest_in(project, passed=2, errors=1)
