@@ -178,3 +178,53 @@ def test_questions_side_by_side_keep_their_answers_when_the_system_text_changes(
 
     assert either_way(run("One.", "A", "B"), run("Two.", "A", "B"), "semantic") == MATCH
     assert either_way(run("One.", "A", "B"), run("Two.", "B", "A"), "semantic") == DIVERGED
+
+
+def test_questions_that_came_in_turn_keep_their_answers_when_they_come_side_by_side():
+    def run(system, *starts):
+        trace = Trace(0)
+        for question, start in zip("ab", starts, strict=True):
+            trace.conversation([], question.upper(), question, system, start=start)
+        return trace.run()
+
+    assert either_way(run("One.", 0, 1), run("Two.", 10, 0), "semantic") == MATCH
+
+
+def test_semantic_comparison_does_not_mind_which_agent_made_which_of_two_equal_calls():
+    def run(*agents):
+        trace = Trace(0)
+        for start, name in zip((0, 10), agents, strict=True):
+            trace.tool("f", at=(start, start + 4), parent=trace.agent(name, at=(start, start + 5)))
+        return trace.run()
+
+    assert either_way(run("a", "b"), run("b", "a"), "semantic") == MATCH
+    assert either_way(run("a", "b"), run("b", "a")) == DIVERGED
+
+
+def test_freeing_one_tools_order_changes_nothing_for_other_steps():
+    def run(*questions):
+        trace = Trace(0)
+        for question in questions:
+            trace.model(question, "Ok")
+        return trace.run()
+
+    assert either_way(run("a", "b"), run("b", "a"), "semantic", unordered="log") == MATCH
+
+
+def test_equal_calls_side_by_side_pair_by_whether_they_failed():
+    def run(*errors):
+        trace = Trace(0)
+        for start, error in enumerate(errors):
+            trace.tool("f", at=(start, 9)).attributes["error.type"] = error
+        return trace.run()
+
+    assert either_way(run("", "Timeout"), run("Timeout", "")) == MATCH
+
+
+def test_a_new_call_is_named_after_the_model_call_that_asked_for_it():
+    def run(*turns):
+        trace = Trace(0)
+        trace.model("Hi", "Done.")
+        return trace.conversation(turns).run()
+
+    assert found(compare(run(), run([("f", {}, "ok")]), "semantic")) == (2, "structure", "steps")

@@ -60,6 +60,7 @@ def test_a_hidden_prompt_may_take_parameters_and_tool_definitions_with_it():
 def test_a_redacted_bundle_is_comparable_with_another_instrumentors_run():
     bundle = Sealer("redacted", (), Key("k")).seal(said())
     assert either_way(bundle, said(instrumentor="another")) == MATCH
+    assert either_way(bundle, said(reply="No", instrumentor="another")) == DIVERGED
 
 
 def test_ignoring_one_field_of_a_redacted_bundle_spares_its_answer():
@@ -94,9 +95,10 @@ def test_a_hidden_last_output_may_have_led_to_more_steps(mode):
     assert either_way(longer.run(), said(reply=None), mode) == OPEN
 
 
-def test_a_lost_call_does_not_put_the_next_one_in_its_place():
+@pytest.mark.parametrize("prompt", ["First", "Hi"])
+def test_a_lost_call_does_not_put_the_next_one_in_its_place(prompt):
     whole = Trace(0)
-    whole.model("First", "One"), whole.model("Hi", "Ok")
+    whole.model(prompt, "One"), whole.model("Hi", "Ok")
     assert either_way(whole.run(), with_lost_spans(said())) == OPEN
 
 
@@ -112,6 +114,13 @@ def test_a_conversation_whose_first_turn_was_lost_is_inconclusive():
     whole = trace.run()
     del trace.spans[:2]
     assert either_way(whole, with_lost_spans(trace.run()), ignore="f") == OPEN
+
+
+def test_a_turn_may_follow_one_that_has_no_partner_after_a_hidden_output():
+    hidden = Trace(0)
+    hidden.model([text("system", "Be brief."), text("user", "Go.")], None, USAGE)
+    hidden.conversation([[("f", {}, "ok")]])
+    assert not compare(hidden.run(), chat([[("f", {}, "ok"), ("g", {}, "ok")]]))
 
 
 def turn(*calls, hidden=False, traced_by="test"):
@@ -212,7 +221,7 @@ def test_an_attempt_counts_as_retried_though_one_of_the_prompts_is_hidden(first,
 
 def test_an_attempt_that_asked_for_a_tool_before_it_failed_is_a_decision():
     retried = attempts(("Hi", message("assistant", call("pay")), FAILED), ("Hi", "Ok", {}))
-    assert found(compare(said(), retried, "semantic"))[0] == 0
+    assert found(compare(said(), retried, "semantic")) == (0, "output", "error")
     assert either_way(said(), retried, "semantic", ignore="error") == DIVERGED
 
 
