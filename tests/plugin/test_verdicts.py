@@ -1,6 +1,7 @@
 """Which tests pass, and which runs are written or offered for acceptance."""
 
 import json
+import shutil
 
 import pytest
 
@@ -16,6 +17,7 @@ def test_weather(replay):
     with replay("weather") as run:
         ask()
 """
+OVERRIDE = 'overrides=spanlock.Override("look_up", returns="fog")'
 
 
 @pytest.fixture
@@ -59,10 +61,11 @@ def test_pinned_tools_run_when_recording_and_when_live_and_at_no_other_time(proj
 
 
 def test_a_block_with_overrides_never_records_and_never_runs_live(project):
-    with_options(project, 'overrides=spanlock.Override("look_up", returns="fog")')
+    with_options(project, OVERRIDE)
     pytest_in(project, "--record", failed=1)
     assert not project.bundle.exists()
-    original = keep(project)
+    original = keep(project, lambda run: run.expect(max_steps=2))
+    edit(project.test, "        ask()", "        ask(), spanlock.tool(lambda: None)()")
     pytest_in(project, "--re-record", passed=1)
     pytest_in(project, "--spanlock-live", skipped=1)
     assert project.bundle.read_bytes() == original
@@ -122,7 +125,9 @@ def test_other_hardware_cannot_fail_a_pinned_replay(project, monkeypatch):
     with_options(project, 'pin="tools"')
     keep(project, lambda run: setattr(run.manifest, "scope", {"device": "gpu"}))
     monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "spanlock.scope.device=cpu")
-    pytest_in(project, "--strict-only", passed=1)
+    project.makepyprojecttoml("[tool.spanlock]\nstrict-only = true\n")
+    pytest_in(project, passed=1)
+    pytest_in(project, "--spanlock-live", failed=1)
     pytest_in(project, "--re-record", passed=1)
     assert spanlock.load(project.bundle).manifest.scope["device"] == "cpu"
 
@@ -140,9 +145,14 @@ def test_a_bundle_whose_key_is_missing_is_neither_used_nor_replaced(project, mon
 def test_a_redacted_bundle_for_pins_is_recorded_only_with_a_store(project, monkeypatch):
     with_options(project, 'pin="tools", content="redacted"')
     monkeypatch.setenv("SPANLOCK_KEY", "a key that only this test uses")
-    pytest_in(project, "--record", failed=1)
+    keep(project)
+    pytest_in(project, passed=1)
+    pytest_in(project, "--re-record", failed=1)
     monkeypatch.setenv("SPANLOCK_STORE", str(project.path / "store"))
-    pytest_in(project, "--record", passed=1)
+    pytest_in(project, "--re-record", passed=1)
+    assert "1 unchanged" in pytest_in(project, "--re-record", passed=1).text
+    shutil.rmtree(project.path / "store")
+    pytest_in(project, "--re-record", passed=1)
     pytest_in(project, passed=1)
 
 
@@ -162,16 +172,18 @@ def test_only_a_whole_run_that_merely_differs_can_be_accepted(
     keep(project, in_bundle)
     edit(project.agent, "brief", "terse")
     edit(project.test, "        ask()", f"        ask()\n        {afterwards}")
-    pytest_in(project, failed=1)
-    assert waiting(project) == is_offered
+    pytest_in(project, "--spanlock-report=r.json", failed=1)
+    assert (statuses(project), waiting(project)) == (["diverged"], is_offered)
 
 
 def test_a_run_waits_to_be_accepted_only_until_the_test_passes(project):
     keep(project)
     edit(project.agent, "brief", "terse")
     pytest_in(project, failed=1)
+    project.makepyfile(test_other=TEST.replace('"weather")', f'"weather", {OVERRIDE})'))
+    pytest_in(project, "--semantic", "test_other.py", passed=1)
     assert waiting(project)
-    pytest_in(project, "--semantic", passed=1)
+    pytest_in(project, "test_agent.py", "--semantic", passed=1)
     assert not waiting(project)
 
 
@@ -205,10 +217,19 @@ def test_a_block_passes_in_the_report_only_if_its_test_does(project):
                 ask()
             with replay("weather"):
                 ask("Rome")
+
+        def test_e_diverges_and_breaks(breaks_at_teardown, replay):
+            with replay("weather"):
+                ask("Rome")
+
+        def test_f_skips(replay):
+            with replay("weather"):
+                pytest.skip()
         """
     )
-    pytest_in(project, "--record", "--spanlock-report=r.json", passed=2, failed=2, errors=1)
-    assert statuses(project) == ["passed", "failed", "diverged", "failed", "diverged"]
+    flags = "--record", "--spanlock-report=r.json"
+    pytest_in(project, *flags, passed=2, failed=3, errors=2, skipped=1)
+    assert statuses(project) == ["passed", "failed", "diverged", "failed", "diverged", "diverged"]
     assert not project.bundle.with_name("new.parquet").exists()
 
 
@@ -230,3 +251,93 @@ def test_a_block_that_a_fixture_holds_is_judged_at_teardown(project):
         """
     )
     pytest_in(project, passed=2, errors=1)
+
+
+def test_a_run_that_differs_is_not_offered_if_its_test_breaks_at_teardown(project):
+    keep(project)
+    edit(project.agent, "brief", "terse")
+    edit(project.test, "(replay):", "(replay, request):\n    request.addfinalizer(lambda: 1 / 0)")
+    pytest_in(project, failed=1, errors=1)
+    assert not waiting(project)
+
+
+def test_each_block_records_a_bundle_of_its_own(project):
+    project.makepyfile(
+        test_agent=f"""
+        import pytest, spanlock
+        from agent import ask
+
+        def test_unnamed(replay):
+            for city in ("Oslo", "Rome"):
+                with replay():
+                    ask(city)
+
+        def test_one_name_twice(replay):
+            for _ in range(2):
+                with replay("weather"):
+                    ask()
+
+        def test_one_name_with_and_without_overrides(replay):
+            with replay("weather"):
+                ask()
+            with replay("weather", {OVERRIDE}):
+                ask()
+
+        @pytest.mark.xfail(strict=True)
+        def test_should_have_failed(replay):
+            with replay():
+                ask()
+        """
+    )
+    keep(project)
+    assert "records 'weather' twice" in pytest_in(project, "--record", passed=2, failed=2).text
+    names = {path.stem for path in project.bundle.parent.iterdir()}
+    assert names == {"weather", "test_agent.test_unnamed", "test_agent.test_unnamed.2"}
+    pytest_in(project, passed=3, xfailed=1)
+
+
+def test_re_recording_replaces_a_matching_bundle_if_its_terms_have_changed(project):
+    before = {
+        "level": 'content="full"',
+        "requests": 'mode="semantic"',
+        "unchanged": 'content="full"',
+    }
+    after = {
+        "level": 'content="standard"',
+        "masks": 'mask="uuid"',
+        "scrubbing": 'scrub="password"',
+        "assertions": "",
+        "requests": 'mode="semantic", pin="model"',
+        "wording": 'mode="semantic"',
+        "unchanged": "",
+    }
+
+    def record(options, is_later):
+        tests = (
+            f"def test_{name}(replay):\n"
+            f"    with replay({name!r}, {options.get(name, '')}) as run:\n"
+            f"        ask(temperature={int(is_later and name in ('requests', 'wording'))})\n"
+            + "    run.expect(max_steps=2)\n"
+            * (is_later and name == "assertions")
+            for name in after
+        )
+        project.makepyfile(test_agent="from agent import ask\n" + "".join(tests))
+        pytest_in(project, "--re-record", passed=len(after))
+        return {path.stem: path.read_bytes() for path in project.bundle.parent.iterdir()}
+
+    old, new = record(before, False), record(after, True)
+    assert {name for name in after if old[name] == new[name]} == {"wording", "unchanged"}
+
+
+def test_a_test_without_a_block_runs_once_however_often_the_others_do(project):
+    project.makepyfile(test_agent="outcomes = [True]\ndef test_plain():\n    outcomes.pop()")
+    pytest_in(project, "--record", "--spanlock-runs=3", passed=1)
+
+
+@pytest.mark.parametrize(
+    "flag",
+    ["--re-record", "--spanlock-runs=0", "--spanlock-ignore=a..b", "--spanlock-report=r.exe"],
+)
+def test_a_flag_that_cannot_be_honoured_in_ci_is_a_usage_error(flag, project, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    assert pytest_in(project, flag).ret == pytest.ExitCode.USAGE_ERROR
