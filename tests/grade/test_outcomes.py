@@ -26,6 +26,7 @@ from spanlock.pin.execution import Reexecution
 from spanlock.run.assertions.checks import assertions_to_carry, check_assertions
 from spanlock.run.assertions.expectation import Expectation
 from spanlock.run.assertions.grades import Grade
+from spanlock.run.content import content_of
 from spanlock.run.privacy.sealing import Key, Sealer
 from spanlock.run.privacy.secrets import placeholder
 from support.spans import Trace, chat
@@ -412,9 +413,12 @@ def test_a_grader_that_reads_a_partly_hidden_reply_settles_nothing():
 
 
 def test_a_check_from_a_later_version_is_not_graded():
-    run = chat()
-    run.manifest.expectations = [Expectation(check="answer_rhymes")]
-    assert [grade.result for grade in regrade(run).grades] == [OPEN]
+    run = tools(("f", "{}"))
+    run.manifest.expectations = [
+        Expectation(check="rhymes", value=content_of("moon")),
+        Expectation(check="answer_equals"),
+    ]
+    assert [grade.result for grade in regrade(run).grades] == [OPEN, OPEN]
 
 
 def test_a_redacted_assertion_is_settled_by_the_test_that_states_it_again():

@@ -110,24 +110,24 @@ def test_changed_conversations_knowingly_keep_their_own_answers_by_call_ids(ask)
     with replay(trace.run(), pin_prompts=False):
         replies = [ask(BRIEF, user(name)) for name in "AB"]
         results = [result_for(reply, look_up()) for reply in replies]
-        heard = [ask(user("New."), replies[at], results[at])["content"] for at in (1, 0)]
+        heard = [ask(user("A"), replies[at], results[at])["content"] for at in (1, 0)]
     assert heard == ["B", "A"]
 
 
-@pytest.mark.parametrize("question", ["Go.", "Changed."])
-def test_a_model_call_gets_the_answer_of_the_tool_that_it_is_inside(question, ask, model):
+@pytest.mark.parametrize(("other", "system"), [("Go.", []), ("Other.", [BRIEF])])
+def test_a_model_call_gets_the_answer_of_the_tool_that_it_is_inside(other, system, ask, model):
     answers = ["B", "A"]
     model.script = lambda request, results: (answers.pop(), [])
 
-    @spanlock.tool(exclude="question")
-    def research(topic, question):
+    @spanlock.tool(exclude="messages")
+    def research(topic, *messages):
         with spanlock.step("think"):
-            return ask(user(question))["content"]
+            return ask(*messages)["content"]
 
     with record() as recording:
-        research("a", "Go."), research("b", "Go.")
+        research("a", user("Go.")), research("b", user(other))
     with replay(recording.run, unordered="research", pin_prompts=False, ignore="answer"):
-        assert (research("b", question), research("a", question)) == ("B", "A")
+        assert [research(topic, *system, user("Go.")) for topic in "ba"] == ["B", "A"]
 
 
 def test_a_tool_that_is_pinned_by_name_runs_to_reach_a_pinned_model(ask, model):
@@ -172,7 +172,7 @@ def test_a_run_may_end_with_a_call_that_was_never_made(ask):
         ask(BRIEF, user("Go."))
 
 
-TWO_CALLS = [[("look_up", {"n": 1}, "one"), ("look_up", {"n": 2}, "two")]]
+TWO_CALLS = [[("first", {}, "one"), ("second", {}, "two")]]
 
 
 def results_for(reply, *contents):
@@ -199,7 +199,7 @@ def test_a_result_that_is_ignored_need_not_be_sent(ask):
 
     bundle = chat(TWO_CALLS, tool_spans=False)
     assert where_it_fails(bundle, work)[:2] == (3, "prompt")
-    with replay(bundle, "model", ignore="result"):
+    with replay(bundle, "model", ignore="second.result"):
         work()
 
 

@@ -126,3 +126,15 @@ def test_a_tool_in_a_task_waits_for_the_one_that_is_to_finish_first():
 
     asyncio.run(main())
     assert finished == ["b", "a"]
+
+
+def test_a_block_is_not_taken_for_a_tool_of_the_same_name():
+    plan = spanlock.tool(name="plan")(lambda: "the tool's")
+
+    def work():
+        with spanlock.step("plan") as step:
+            step.set_output("the block's")
+        return plan()
+
+    with replay(captured(work)):
+        assert work() == "the tool's"
