@@ -116,11 +116,24 @@ def test_a_conversation_whose_first_turn_was_lost_is_inconclusive():
     assert either_way(whole, with_lost_spans(trace.run()), ignore="f") == OPEN
 
 
-def test_a_turn_may_follow_one_that_has_no_partner_after_a_hidden_output():
+def test_a_hidden_output_leaves_open_which_turn_a_later_one_follows():
     hidden = Trace(0)
     hidden.model([text("system", "Be brief."), text("user", "Go.")], None, USAGE)
     hidden.conversation([[("f", {}, "ok")]])
-    assert not compare(hidden.run(), chat([[("f", {}, "ok"), ("g", {}, "ok")]]))
+    nested = Trace(0).conversation([[("f", {}, "ok")]])
+    outer = nested.spans[1]
+    inner = nested.model("Look.", "Seen.", parent=outer)
+    inner.start, inner.end = outer.start, outer.end
+    assert compare(hidden.run(), nested.run()).verdict != MATCH
+
+
+def test_a_call_that_begins_as_the_one_before_ends_is_its_successor():
+    hidden = Trace(0)
+    hidden.model("Hi", "Ok", at=(0, 4)), hidden.model("Hi", None, USAGE, at=(4, 8))
+    whole = Trace(0)
+    whole.model("Hi", "Ok")
+    whole.conversation([[("f", {}, "ok")]])
+    assert either_way(whole.run(), hidden.run(), "semantic") == OPEN
 
 
 def turn(*calls, hidden=False, traced_by="test"):

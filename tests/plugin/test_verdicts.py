@@ -253,10 +253,10 @@ def test_a_block_that_a_fixture_holds_is_judged_at_teardown(project):
     pytest_in(project, passed=2, errors=1)
 
 
-def test_a_run_that_differs_is_not_offered_if_its_test_breaks_at_teardown(project):
+def test_a_run_that_differs_is_not_offered_if_its_test_is_at_fault_too(project):
     keep(project)
     edit(project.agent, "brief", "terse")
-    edit(project.test, "(replay):", "(replay, request):\n    request.addfinalizer(lambda: 1 / 0)")
+    edit(project.test, "(replay):", "(replay):\n    replay('never entered')")
     pytest_in(project, failed=1, errors=1)
     assert not waiting(project)
 
@@ -309,6 +309,7 @@ def test_re_recording_replaces_a_matching_bundle_if_its_terms_have_changed(proje
         "assertions": "",
         "requests": 'mode="semantic", pin="model"',
         "wording": 'mode="semantic"',
+        "pinned": 'mode="semantic", pin="model"',
         "unchanged": "",
     }
 
@@ -326,10 +327,11 @@ def test_re_recording_replaces_a_matching_bundle_if_its_terms_have_changed(proje
         return {path.stem: path.read_bytes() for path in project.bundle.parent.iterdir()}
 
     old, new = record(before, False), record(after, True)
-    assert {name for name in after if old[name] == new[name]} == {"wording", "unchanged"}
+    assert {name for name in after if old[name] == new[name]} == {"wording", "pinned", "unchanged"}
 
 
-def test_a_test_without_a_block_runs_once_however_often_the_others_do(project):
+def test_a_test_without_a_block_runs_once_however_often_the_others_do(project, monkeypatch):
+    monkeypatch.setenv("CI", "true")
     project.makepyfile(test_agent="outcomes = [True]\ndef test_plain():\n    outcomes.pop()")
     pytest_in(project, "--record", "--spanlock-runs=3", passed=1)
 
