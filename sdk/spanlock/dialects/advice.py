@@ -12,7 +12,10 @@ TRACE_THE_MODEL = (
 # The first entry whose key begins the instrumentation scope's name applies.
 _CONTENT_SETTINGS = {
     "pydantic-ai": "Pass InstrumentationSettings(include_content=True).",
-    "openinference.instrumentation.dspy": f"Its spans hold only reprs. {TRACE_THE_MODEL}",
+    "openinference.instrumentation.dspy": (
+        "Its spans hold only reprs. Where DSPy calls LiteLLM, instrument that too; else wrap the "
+        'model\'s calls in spanlock.step(name, "model").'
+    ),
     "openinference": (
         "Unset the OPENINFERENCE_HIDE_* variables and TraceConfig's hide_* options. "
         "For a large image, raise OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH."
