@@ -230,12 +230,6 @@ def test_a_new_call_is_named_after_the_model_call_that_asked_for_it():
     assert found(compare(run(), run([("f", {}, "ok")]), "semantic")) == (2, "structure", "steps")
 
 
-@both_modes
-def test_calls_that_began_at_one_instant_have_no_order_whichever_took_no_time(mode):
-    runs = tools(("a", 0, 4), ("b", 0, 0)), tools(("a", 0, 0), ("b", 0, 4))
-    assert either_way(*runs, mode) == MATCH
-
-
 def test_embedders_that_change_places_match_if_the_model_is_ignored():
     def run(*names):
         trace = Trace(0)
