@@ -146,6 +146,8 @@ def main():
         help="try only the mutants that an earlier hunt listed",
     )
     options = parser.parse_args()
+    if unknown := probing.unknown_names(MODULES):
+        parser.error(f"tests/mutation/targets.py names what does not exist: {', '.join(unknown)}")
     names = [name for name in MODULES if any(part in name for part in options.parts or [""])]
     if not names:
         parser.error(f"no such module. They are {', '.join(MODULES)}")

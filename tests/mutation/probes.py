@@ -9,8 +9,11 @@ import ast
 import operator
 import sys
 from importlib.machinery import PathFinder, SourceFileLoader
+from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
+_FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
 _BOUNDS = {ast.Lt: ("lt", "le"), ast.LtE: ("le", "lt"), ast.Gt: ("gt", "ge"), ast.GtE: ("ge", "gt")}
 
 
@@ -65,7 +68,7 @@ class Rewriter(ast.NodeTransformer):
             self._truths |= dict.fromkeys(node.ifs, (True, False))
         elif isinstance(node, ast.BoolOp):
             self._truths |= dict.fromkeys(node.values, (isinstance(node.op, ast.And),))
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        if isinstance(node, _FUNCTION):
             return self._in_function(node)
         if self._function is None:
             return self.generic_visit(node)
@@ -129,6 +132,21 @@ class Rewriter(ast.NodeTransformer):
         probe = ast.Attribute(ast.Name("__probes__", ast.Load()), method, ast.Load())
         arguments = [ast.Constant(self._probes.add(mutant)), ast.Constant(constant), *values]
         return ast.copy_location(ast.Call(probe, arguments, []), node)
+
+
+def unknown_names(modules):
+    """The modules and functions that do not exist. Nothing is imported to find out."""
+    unknown = []
+    for name, spared in modules.items():
+        package, *below = name.split(".")
+        path = Path(find_spec(package).origin).parent.joinpath(*below).with_suffix(".py")
+        if not path.exists():
+            unknown.append(name)
+            continue
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+        functions = {node.name for node in nodes if isinstance(node, _FUNCTION)}
+        unknown += [f"{name}.{each}" for each in spared.split() if each not in functions]
+    return unknown
 
 
 def install(modules):

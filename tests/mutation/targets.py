@@ -1,7 +1,5 @@
 """The code that decides verdicts, and the tests that reach it inside one process."""
 
-_REPORT = "report render caveats cause to_dict __repr__ __str__"
-
 # Each module, with its functions that only word a report.
 MODULES = {
     "spanlock.comparison.align": "",
@@ -10,28 +8,33 @@ MODULES = {
     "spanlock.comparison.compare": "",
     "spanlock.comparison.decisions": "",
     "spanlock.comparison.lens": "lone_change _sealed_change",
-    "spanlock.comparison.messages": "_unlike_parts _kind _part_text _label_change",
+    "spanlock.comparison.messages": "_unlike_parts _kind _part_text _speaker_change",
+    "spanlock.comparison.model_calls": "",
     "spanlock.comparison.options": "",
     "spanlock.comparison.ordering": "",
+    "spanlock.comparison.other_calls": "_as_whole_calls _chooser",
     "spanlock.comparison.outcome": "decisions first_move moved_first",
-    "spanlock.comparison.result": f"{_REPORT} _divergence_dict",
+    "spanlock.comparison.result": "report to_dict _divergence_dict __repr__ __str__",
     "spanlock.comparison.siblings": "",
-    "spanlock.comparison.steps": "_as_whole_calls",
+    "spanlock.comparison.signatures": "",
+    "spanlock.comparison.steps": "",
+    "spanlock.comparison.tree": "",
     "spanlock.comparison.values": "locate",
     "spanlock.comparison.walk": "_with_its_question _unpaired",
-    "spanlock.run.masks": _REPORT,
+    "spanlock.run.masks": "__str__",
     "spanlock.run.message": "",
     "spanlock.run.places": "",
-    "spanlock.run.step": _REPORT,
+    "spanlock.run.step": "__repr__",
     "spanlock.run.summary": "",
     "spanlock.scope.verdict": "",
-    "spanlock.pin.execution": f"{_REPORT} assertion_lines step_counts",
+    "spanlock.pin.execution": "assertion_lines step_counts cause report render to_dict __repr__",
     "spanlock.pin.fitness": "",
     "spanlock.pin.model.gist": "",
     "spanlock.pin.journal": "",
     "spanlock.pin.judging": "",
     "spanlock.pin.model.pins": "",
-    "spanlock.pin.result": f"{_REPORT} __init__ _unanswered",
+    "spanlock.pin.result": "__init__ caveats cause report render to_dict _unanswered",
+    "spanlock.pin.tools.finding": "",
     "spanlock.pin.tools.pins": "_miss",
     "spanlock.grade.gates": "",
     "spanlock.grade.graders.grading": "",
@@ -39,7 +42,7 @@ MODULES = {
     "spanlock.grade.results": "describe_bundle",
     "spanlock.grade.usage": "_lack",
     "spanlock.run.assertions.checks": "",
-    "spanlock.run.assertions.grades": f"{_REPORT} told",
+    "spanlock.run.assertions.grades": "told __str__",
     "spanlock.run.assertions.unknowns": "",
     "spanlock.plugin.case": "voice re_record",
     "spanlock.plugin.fixture": "_put_cause_in_short_summary",
@@ -48,7 +51,7 @@ MODULES = {
     "spanlock.plugin.verdict": "explanation_of _playback",
     "spanlock.plugin.writing": "_lost_assertions _pin_warning",
     "spanlock_collector.baselines": "_cause",
-    "spanlock_collector.gate": f"{_REPORT} lines _advice _ranked _some",
+    "spanlock_collector.gate": "to_dict lines _advice _ranked",
 }
 
 TESTS = [
