@@ -7,6 +7,7 @@ import pytest
 
 import spanlock
 from spanlock import Grader, Judge, SpanlockError, load, regrade, save
+from spanlock.grade.graders.grading import grade_run
 from spanlock.run.manifest import ANY_STEP, Gap
 from support.spans import chat, recorded
 
@@ -197,3 +198,16 @@ def test_openais_key_goes_to_no_other_endpoint(model, run):
     for options in ({}, {"base_url": url}, {"base_url": url, "api_key": "own"}):
         judged(model, run, verdict("pass"), **options)
     assert model.credentials == ["Bearer none", None, "Bearer own"]
+
+
+def test_a_function_that_outlasts_the_suites_timeout_has_not_passed(run):
+    released = threading.Event()
+    (grade,) = grade_run(run, [Grader(lambda run: released.wait(5) or True)], "full", timeout=0.01)
+    released.set()
+    assert grade.result == "not graded" and "more than 0.01 s" in grade.reason
+
+
+def test_a_judge_has_its_own_timeout_and_not_the_suites(model, run):
+    model.script = lambda *_: (verdict("pass"), [])
+    (grade,) = grade_run(run, [Judge("Be honest.", "j-1")], "full", timeout=1e-9)
+    assert grade.result == "passed"

@@ -375,3 +375,63 @@ def test_an_id_that_is_unknown_or_repeated_does_not_stand_for_the_arguments():
 def test_a_relayed_call_gets_the_tool_of_its_very_name_before_a_longer_one():
     journal = journal_of(chat([[("db_query", {}, "A"), ("query", {}, "B")]]))
     assert outcomes(journal, ToolCall("query", {}, relayed=True)) == ["B"]
+
+
+@pytest.mark.parametrize(
+    ("added", "step"),
+    [([text("user", "And now?")], 2), ([text("user", "Stop.")], MISS), ([], MISS)],
+)
+def test_text_added_to_a_history_that_the_provider_kept_is_held_too(added, step):
+    _, asking, result = heard("A", LONG_ID)
+    trace = Trace(0)
+    trace.model([BRIEF, HI], asking)
+    trace.model([BRIEF, result, text("user", "And now?")], "Ok")
+    journal = journal_of(trace.run())
+    assert chosen(journal, BRIEF, HI) == 0
+    assert chosen(journal, BRIEF, HI, asking, result, *added) == step
+
+
+def test_a_request_is_not_answered_from_a_conversation_that_has_yet_to_begin():
+    begun, given = heard("A", ""), heard("A", "")
+    given[1]["parts"][0]["arguments"] = {"from": "an earlier day"}
+    trace = Trace(0)
+    trace.model([HI], begun[1])
+    trace.model(begun, "Ok"), trace.model(given, "Ok")
+    run = trace.run()
+    assert chosen(journal_of(run), *given) == run.steps[-1].index
+
+
+def test_equal_calls_without_an_id_are_answered_in_turn_whoever_asked_for_them():
+    trace = Trace(0).conversation([[("f", {}, "A")]])
+    trace.tool("f", result="B")
+    assert outcomes(journal_of(trace.run()), *[ToolCall("f", {})] * 2) == ["A", "B"]
+
+
+def test_a_late_call_of_an_overridden_tool_excuses_no_step_before_the_first_override():
+    log, pay, ship = (spanlock.tool(name=name)(lambda x: "ok") for name in ("log", "pay", "ship"))
+    with record() as recording:
+        log(1), pay(1), ship(1)
+    overrides = [Override("log", returns="X"), Override("ship", returns="X")]
+    with pytest.raises(ReplayError), replay(recording.run, overrides=overrides):
+        ship(1), log(2)
+
+
+def test_an_overridden_call_is_held_to_its_recorded_arguments():
+    log, pay = (spanlock.tool(name=name)(lambda x: "ok") for name in ("log", "pay"))
+    with record() as recording:
+        log(1), pay(1)
+    with (
+        pytest.raises(ReplayError, match=r"args\.x"),
+        replay(recording.run, overrides=Override("pay", returns="X")),
+    ):
+        log(1), pay(2)
+
+
+@pytest.mark.parametrize("cause", ["miss", "refusal", None])
+def test_only_an_unanswered_call_explains_a_crash_that_follows(cause):
+    journal = journal_of(calls([HI]))
+    chosen(journal, BRIEF if cause == "miss" else HI)
+    if cause == "refusal":
+        journal.refuse("a connection was refused")
+    result = judge(journal, [], calls([HI]), parse_options(), "record")
+    assert (result.was_interrupted, bool(result)) == (cause is not None, cause is None)

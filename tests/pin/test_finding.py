@@ -1,0 +1,96 @@
+"""Whatever `tools=` is given, the function that does the work is the one that is held back."""
+
+import contextlib
+import functools
+from types import ModuleType, SimpleNamespace
+
+import pytest
+
+from spanlock import ReplayError, SpanlockError, replay
+from support.spans import Trace
+
+
+def weather(city):
+    return "live"
+
+
+def forecast(city):
+    return "live"
+
+
+def module(name="project", file="project.py", **members):
+    vars(made := ModuleType(name)).update(members, __file__=file)
+    return made
+
+
+def outcome(*tools, function=weather):
+    """What the function gives where the bundle has the tool `weather`."""
+    trace = Trace(0)
+    trace.tool("weather", {"city": "Oslo"}, "recorded")
+    result = "refused"
+    with contextlib.suppress(ReplayError), replay(trace.run(), "tools", tools=tools):
+        result = function("Oslo")
+    return result
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"weather": forecast},
+        SimpleNamespace(name="weather", func=forecast),
+        SimpleNamespace(tool_name="weather", func=forecast),
+        SimpleNamespace(name=7, metadata=SimpleNamespace(name="weather"), func=forecast),
+        module(weather=forecast),
+        module(TOOLS={"weather": forecast, "retries": 3}),
+        module(tools=module("project.tools", weather=forecast)),
+    ],
+    ids=["mapping", "name", "tool_name", "metadata", "module", "table", "imported module"],
+)
+def test_a_function_is_pinned_under_the_name_that_the_agent_knows_it_by(entry):
+    assert outcome(entry, function=forecast) == "recorded"
+
+
+@pytest.mark.parametrize(
+    "library", [{"name": "acme", "file": "site-packages/acme.py"}, {"name": "json.tool"}], ids=str
+)
+def test_a_librarys_function_of_the_same_name_is_not_taken_for_the_tool(library):
+    project = module(lib=module(**library, weather=forecast), own=module(weather=weather))
+    assert outcome(project) == "recorded"
+
+
+def test_a_constant_of_the_same_name_is_not_taken_for_the_tool():
+    assert outcome(module(weather="sunny", own=module(weather=weather))) == "recorded"
+
+
+def test_a_tool_in_the_same_table_that_the_bundle_lacks_does_not_run():
+    project = module(TOOLS={"weather": weather, "forecast": forecast})
+    assert outcome(project, function=forecast) == "refused"
+
+
+def test_a_table_with_no_recorded_tool_is_left_alone():
+    project = module(weather=weather, FORMATS={"forecast": forecast})
+    assert outcome(project, function=forecast) == "live"
+
+
+@pytest.mark.parametrize(
+    ("entry", "reason"),
+    [
+        ("weather", "not the name 'weather'"),
+        (functools.partial(weather), "no Python function"),
+        (type("Weather", (), {"forward": weather}), "no Python function"),
+    ],
+    ids=["name", "partial", "class"],
+)
+def test_what_is_no_function_is_refused_at_once(entry, reason):
+    with pytest.raises(SpanlockError, match=reason):
+        outcome(entry)
+
+
+def test_the_users_function_is_found_below_a_frameworks_own_wrapper():
+    def traced(function):
+        scope = {"__name__": "pytest.tracing", "function": function}
+        return functools.wraps(function)(eval("lambda city: function(city)", scope))
+
+    kind = type("Tool", (), {"__module__": "pytest", "name": "weather"})
+    (tool := kind()).func = traced(forecast)
+    assert outcome(tool, function=forecast) == "recorded"
