@@ -1,5 +1,7 @@
 """Steps that are alike pair up so that a repeat matches and a change is named where it is."""
 
+import json
+
 import pytest
 
 from spanlock import compare
@@ -239,3 +241,35 @@ def test_embedders_that_change_places_match_if_the_model_is_ignored():
         return trace.run()
 
     assert either_way(run("small", "large"), run("large", "small"), ignore="model") == MATCH
+
+
+def test_calls_side_by_side_pair_by_the_tools_that_they_offer_under_a_mask():
+    def run(*names):
+        trace = Trace(0)
+        for start, name in enumerate(names):
+            offered = json.dumps([{"type": "function", "name": name}])
+            trace.model("Hi", "Ok", {"gen_ai.tool.definitions": offered}, at=(start, 9))
+        return trace.run()
+
+    assert either_way(run("f", "g"), run("g", "f"), mask="uuid") == MATCH
+
+
+def test_questions_that_a_coarse_clock_gives_one_instant_keep_their_answers():
+    def run(seed):
+        trace = Trace(seed)
+        trace.model("Plan.", "Ok", at=(0, 4))
+        for question in "ab":
+            trace.model(question, question.upper(), at=(5, 5))
+        return trace.run()
+
+    assert {either_way(run(0), run(seed), "semantic") for seed in range(8)} == {MATCH}
+
+
+def test_a_repeated_conversation_has_results_of_its_own():
+    def run(again):
+        trace = Trace(0)
+        for question in ("Go.", again):
+            trace.conversation([[("f", {}, "ok")]], question=question, tool_spans=False)
+        return trace.run()
+
+    assert either_way(run("Go."), run("Go again."), "semantic") == MATCH

@@ -1,0 +1,20 @@
+"""A fact counts only where both scopes have it, and where it bears on the device."""
+
+import pytest
+
+from spanlock.scope.verdict import compare_scopes
+
+CPU = {"device": "cpu"}
+
+
+@pytest.mark.parametrize(
+    ("recorded", "current", "verdict"),
+    [
+        (CPU, CPU | {"build": "b1"}, "compatible"),
+        (CPU | {"build": "sm_86"}, CPU | {"build": "nightly"}, "mismatch"),
+        (CPU | {"gpu.arch": "sm_86"}, CPU | {"gpu.arch": "sm_90"}, "compatible"),
+    ],
+    ids=["one build", "two builds", "idle GPUs"],
+)
+def test_scopes_on_a_cpu_differ_only_by_their_builds(recorded, current, verdict):
+    assert compare_scopes(recorded, current).verdict == verdict
