@@ -1,5 +1,6 @@
 """A call gets the recorded outcome that is its own, and no other."""
 
+import asyncio
 import json
 
 import pytest
@@ -435,3 +436,81 @@ def test_only_an_unanswered_call_explains_a_crash_that_follows(cause):
         journal.refuse("a connection was refused")
     result = judge(journal, [], calls([HI]), parse_options(), "record")
     assert (result.was_interrupted, bool(result)) == (cause is not None, cause is None)
+
+
+def test_the_first_override_is_that_of_the_earliest_step_whichever_applied_first():
+    log, pay, ship = (spanlock.tool(name=name)(lambda x: "ok") for name in ("log", "pay", "ship"))
+    with record() as recording:
+        log(1), pay(1), ship(1)
+    overrides = [Override("log", returns="X"), Override("ship", returns="X")]
+    with replay(recording.run, overrides=overrides):
+        ship(1), log(1)
+
+
+def test_an_ignored_prompt_may_gain_both_texts_and_turns():
+    assert chosen(journal_of(calls([HI]), ignore="prompt"), BRIEF, HI, YES, HI) == 0
+
+
+@pytest.mark.parametrize(("recorded", "sent"), [(("", ""), ("", "")), ("12", ("new", "2"))])
+def test_results_whose_ids_are_not_known_are_compared_in_turn(recorded, sent):
+    def prompt(ids):
+        (_, asking, first), (_, more, second) = map(heard, "AB", ids)
+        return [HI, asking | {"parts": asking["parts"] + more["parts"]}, first, second]
+
+    journal = journal_of(calls(prompt(recorded)))
+    assert chosen(journal, *prompt(sent)) != MISS
+    assert journal.doubts == []
+
+
+def test_a_call_that_is_seen_at_two_layers_is_one_call_though_another_is_due():
+    trace = Trace(0)
+    for x in (0, 10):
+        trace.tool("inner", at=(x + 1, x + 2), parent=trace.tool("f", {"x": x}, at=(x, x + 5)))
+    pins, call = ToolPins(journal_of(trace.run())), ToolCall("f", {"x": 0})
+    assert pins.call(call, lambda: pins.call(call, lambda: LIVE)) == LIVE
+
+
+@pytest.mark.parametrize(("call_id", "outcome"), [("call_0123456", MISS), ("call_01234567", "A")])
+def test_only_a_long_id_stands_for_arguments_of_another_shape(call_id, outcome):
+    journal = journal_of(asked_for({"x": 1}, ids=lambda _: call_id))
+    assert outcomes(journal, ToolCall("f", "x=1", call_id)) == [outcome]
+
+
+def test_a_span_with_no_arguments_answers_a_call_with_none():
+    trace = Trace(0)
+    del trace.tool("f").attributes["gen_ai.tool.call.arguments"]
+    assert outcomes(journal_of(trace.run()), ToolCall("f", {})) == ["ok"]
+
+
+def test_an_override_answers_an_awaited_call_that_the_bundle_lacks():
+    pins = ToolPins(journal_of(asked_for({}), overrides=Override("g", returns="X")))
+    assert asyncio.run(pins.call_async(ToolCall("g", {}), None)) == "X"
+
+
+def test_a_call_without_an_id_is_not_given_what_was_sent_for_another():
+    journal = journal_of(asked_for({"x": 1}, {"x": 2}, ids=lambda _: ""))
+    calls = (
+        ToolCall("f", {"x": x}, recorded=lambda step, sent: (sent or step.returned).value)
+        for x in (1, 2)
+    )
+    assert outcomes(journal, *calls) == ["A", "B"]
+
+
+def test_a_tool_that_cannot_be_pinned_is_found_after_one_that_can():
+    run = chat([[("f", {}, "ok"), ("g", {}, "ok")]])
+    run.manifest.boundary.not_captured.append("g.update")
+    with pytest.raises(spanlock.SpanlockError, match="g changes the graph's state"):
+        replay(run, "tools").__enter__()
+
+
+def test_a_replay_that_matches_has_not_passed_if_an_assertion_failed():
+    result = judge(journal_of(calls([HI]), "tools"), [], calls([HI]), parse_options(), "record")
+    assert result.passed
+    result.grades = spanlock.regrade(calls([HI]), [lambda run: False]).grades
+    assert (result.verdict, result.passed) == ("match", False)
+
+
+def test_a_result_may_be_wrapped_on_its_way_to_the_model():
+    journal = journal_of(calls(heard("A", "1")))
+    assert chosen(journal, *heard({"result": "A"}, "1")) != MISS
+    assert journal.doubts == []

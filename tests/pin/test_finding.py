@@ -94,3 +94,32 @@ def test_the_users_function_is_found_below_a_frameworks_own_wrapper():
     kind = type("Tool", (), {"__module__": "pytest", "name": "weather"})
     (tool := kind()).func = traced(forecast)
     assert outcome(tool, function=forecast) == "recorded"
+
+
+def test_a_decorator_from_the_tools_own_module_is_held_back_with_it():
+    ran = []
+
+    @functools.wraps(forecast)
+    def audited(city):
+        ran.append(city)
+        return forecast(city)
+
+    (tool := type("Tool", (), {"name": "weather"})()).func = audited
+    assert (outcome(tool, function=audited), ran) == ("recorded", [])
+
+
+def test_a_librarys_ready_made_tool_is_held_back_like_any_other():
+    ready_made = eval("lambda city: 'live'", {"__name__": "pytest.tools"})
+    (tool := type("Tool", (), {"__module__": "pytest", "name": "weather"})()).func = ready_made
+    assert outcome(tool, function=ready_made) == "recorded"
+
+
+def test_a_tool_that_its_frameworks_adapter_covers_needs_no_function():
+    tools = pytest.importorskip("langchain_core.tools")
+
+    class Remote(tools.BaseTool):
+        name: str = "remote"
+        description: str = "Asks a server."
+        _run = print
+
+    assert outcome(Remote(), weather) == "recorded"
