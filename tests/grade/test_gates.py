@@ -41,6 +41,8 @@ def calls(*usages):
         ([TOKENS, {}], {"m": (2, 10)}, None),
         ([TOKENS | {"gen_ai.usage.cost": 0.0}], {}, None),
         ([dict.fromkeys(TOKENS, 0)], {"m": (2, 10)}, None),
+        ([TOKENS | {"gen_ai.usage.input_tokens": -1}], {"m": (2, 10)}, None),
+        ([TOKENS | {"gen_ai.usage.output_tokens": -1}], {"m": (2, 10)}, None),
         ([], {"m": (2, 10)}, None),
     ],
 )

@@ -8,6 +8,7 @@ import pytest
 from spanlock import (
     Checks,
     Gates,
+    Grader,
     ReplayError,
     SpanlockError,
     compare,
@@ -19,6 +20,7 @@ from spanlock import (
     tool,
 )
 from spanlock.grade.freshness import Policy
+from spanlock.grade.graders.grading import grade_run
 from spanlock.grade.reports.report import report_of
 from spanlock.grade.results import RECORD, REEXECUTION, REGRADE, CaseResult
 from spanlock.grade.usage import Spending, spending_of
@@ -417,8 +419,9 @@ def test_a_check_from_a_later_version_is_not_graded():
     run.manifest.expectations = [
         Expectation(check="rhymes", value=content_of("moon")),
         Expectation(check="answer_equals"),
+        Expectation(check="max_steps"),
     ]
-    assert [grade.result for grade in regrade(run).grades] == [OPEN, OPEN]
+    assert [grade.result for grade in regrade(run).grades] == [OPEN] * 3
 
 
 def test_a_redacted_assertion_is_settled_by_the_test_that_states_it_again():
@@ -432,3 +435,11 @@ def test_a_redacted_assertion_is_settled_by_the_test_that_states_it_again():
 def test_no_gate_passes_on_no_cases():
     empty = report([], cost=1, p95_seconds=1)
     assert (empty.outcome, empty.gates) == ("inconclusive", [])
+
+
+def test_a_hidden_output_passes_no_grader_even_where_the_structure_is_trusted():
+    trace = Trace()
+    trace.model("Hi", None)
+    polite = Grader(lambda run: run.steps[0].result != "Rude.")
+    (grade,) = grade_run(trace.run(), [polite], "full", structure_only=True)
+    assert grade.result == OPEN

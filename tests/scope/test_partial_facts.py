@@ -18,3 +18,8 @@ CPU = {"device": "cpu"}
 )
 def test_scopes_on_a_cpu_differ_only_by_their_builds(recorded, current, verdict):
     assert compare_scopes(recorded, current).verdict == verdict
+
+
+def test_an_architecture_says_nothing_of_a_device_that_is_no_gpu():
+    scope = {"device": "tpu", "gpu.arch": "sm_86"}
+    assert compare_scopes(scope, scope).verdict == "unknown"
