@@ -93,19 +93,23 @@ def test_samples_side_by_side_pair_by_their_outputs_though_the_ignored_model_dif
     assert either_way(run("small", "A", "B"), run("large", "B", "A"), ignore="model") == MATCH
 
 
-def test_two_questions_that_exchange_their_output_tools_have_diverged():
-    def run(*calls):
-        trace = Trace(0, "pydantic-ai")
-        offered = json.dumps({"output_tools": [{"name": "Yes"}, {"name": "No"}]})
-        for question, tool, at in calls:
-            call = {"type": "tool_call", "id": question, "name": tool, "arguments": "{}"}
-            reply = {"role": "assistant", "parts": [call]}
-            trace.model(question, reply, {"model_request_parameters": offered}, at=at)
-        return trace.run()
+def deciding(*calls):
+    """Each is a question, the output tool that ends it, and when. Two logs follow side by side."""
+    trace = Trace(0, "pydantic-ai")
+    offered = json.dumps({"output_tools": [{"name": "Yes"}, {"name": "No"}]})
+    for question, tool, at in calls:
+        call = {"type": "tool_call", "id": question, "name": tool, "arguments": "{}"}
+        reply = {"role": "assistant", "parts": [call]}
+        trace.model(question, reply, {"model_request_parameters": offered}, at=at)
+    trace.tool("log", at=(20, 29)), trace.tool("log", at=(21, 29))
+    return trace.run()
 
-    side_by_side = run(("a", "Yes", (0, 9)), ("b", "No", (1, 9)))
-    in_turn = run(("b", "Yes", (0, 4)), ("a", "No", (5, 9)))
-    assert either_way(side_by_side, in_turn, "semantic") == DIVERGED
+
+@pytest.mark.parametrize(("second", "verdict"), [((1, 9), DIVERGED), ((5, 9), MATCH)])
+def test_decisions_pair_by_their_questions_only_where_they_have_no_order(second, verdict):
+    recorded = deciding(("a", "Yes", (0, 4)), ("b", "No", second))
+    exchanged = deciding(("b", "Yes", (0, 4)), ("a", "No", (5, 9)))
+    assert either_way(recorded, exchanged, "semantic") == verdict
 
 
 def test_a_mask_changes_nothing_for_calls_that_change_places():

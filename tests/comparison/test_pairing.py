@@ -6,7 +6,7 @@ import pytest
 
 from spanlock import compare
 from support.spans import Trace, chat, found
-from support.verdicts import both_modes, either_way
+from support.verdicts import both_modes, either_way, with_lost_spans
 
 MATCH, DIVERGED = "match", "diverged"
 ASKING = {"type": "tool_call", "id": "1", "name": "f", "arguments": "{}"}
@@ -265,11 +265,34 @@ def test_questions_that_a_coarse_clock_gives_one_instant_keep_their_answers():
     assert {either_way(run(0), run(seed), "semantic") for seed in range(8)} == {MATCH}
 
 
-def test_a_repeated_conversation_has_results_of_its_own():
-    def run(again):
+@pytest.mark.parametrize(("whole", "lossy"), [("fgfh", "gf"), ("Fxgfh", "gf"), ("Fggg", "gfg")])
+def test_a_lost_call_does_not_make_its_twin_look_out_of_order(whole, lossy):
+    def run(names):
+        """A call in upper case overlaps the next."""
+        return tools(
+            *(
+                (name.lower(), 10 * at, 10 * at + (15 if name.isupper() else 5))
+                for at, name in enumerate(names)
+            )
+        )
+
+    assert compare(run(whole), with_lost_spans(run(lossy))).verdict == "inconclusive"
+
+
+def test_a_lost_call_in_an_agent_is_not_taken_for_its_twin_outside():
+    whole, lossy = Trace(0), Trace(0)
+    whole.tool("f", at=(1, 4), parent=whole.agent("helper", at=(0, 5)))
+    whole.tool("f"), lossy.tool("f")
+    runs = whole.run(), with_lost_spans(lossy.run())
+    assert either_way(*runs, mask="uuid") == "inconclusive"
+
+
+def test_freeing_one_tools_order_does_not_mind_which_agent_made_which_equal_call():
+    def run(*agents):
         trace = Trace(0)
-        for question in ("Go.", again):
-            trace.conversation([[("f", {}, "ok")]], question=question, tool_spans=False)
+        for start, name in zip((0, 10), agents, strict=True):
+            agent = trace.agent(name, at=(start, start + 5))
+            trace.model("Hi", "Ok", at=(start, start + 4), parent=agent)
         return trace.run()
 
-    assert either_way(run("Go."), run("Go again."), "semantic") == MATCH
+    assert either_way(run("a", "b"), run("b", "a"), "semantic", unordered="log") == MATCH

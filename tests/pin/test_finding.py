@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from types import ModuleType, SimpleNamespace
+from typing import ClassVar
 
 import pytest
 
@@ -120,6 +121,6 @@ def test_a_tool_that_its_frameworks_adapter_covers_needs_no_function():
     class Remote(tools.BaseTool):
         name: str = "remote"
         description: str = "Asks a server."
-        _run = print
+        _run: ClassVar = print
 
     assert outcome(Remote(), weather) == "recorded"
