@@ -100,9 +100,12 @@ def _mark_concurrent_spans(nodes: list[Node], steps: list[Node], numbers: Iterat
 def _overlapping(nodes: list[Node]) -> list[Node]:
     found: dict[Node, None] = {}
     longest: Node | None = None
+    instants: dict[int, Node] = {}
     for node in sorted(nodes, key=lambda node: (node.start, -node.end)):
         if longest is not None and node.start < longest.end:
             found[longest] = found[node] = None
+        if node.start == node.end and (twin := instants.setdefault(node.start, node)) is not node:
+            found[twin] = found[node] = None  # On a coarse clock, either may have come first.
         if longest is None or node.end > longest.end:
             longest = node
     return list(found)

@@ -41,12 +41,10 @@ class Walk:
         self.divergences: list[Divergence] = []
         while self._parents:
             self._walk_children(*self._parents.pop())
-        if (
-            self._tiebreaks
-            and self._has_only_swaps()
-            and not Walk(lens, strict=False, by_wording=False).divergences
-        ):
-            self.divergences = []  # Twins were paired crosswise. Paired in turn, all agree.
+        if self._tiebreaks and self._has_only_swaps():
+            in_turn = Walk(lens, strict=False, by_wording=False)
+            if not in_turn.divergences:  # Twins were paired crosswise.
+                self.divergences, self.partners = [], in_turn.partners
         if not self.divergences:
             self._check_conversations()
         self._check_answer()
