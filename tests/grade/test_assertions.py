@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 import spanlock
 from spanlock import Checks, SpanlockError, load, regrade, save
+from spanlock.run.assertions.expectation import Expectation
+from spanlock.run.content import content_of
 from spanlock.run.manifest import ANY_STEP, Gap
 from support.spans import Trace, chat, recorded
 
@@ -203,3 +205,12 @@ def test_a_redacted_bundle_and_its_grades_hold_no_assertions_value(
     again.expect(answer_contains="Hello")
     with pytest.raises(SpanlockError, match="would be readable"):
         save(again, path, "redacted")
+
+
+@pytest.mark.parametrize("name", ["called", "order"])
+def test_a_stored_check_that_names_no_tool_is_not_graded(name, tmp_path):
+    run = chat()
+    run.manifest.expectations = [Expectation(check=name, value=content_of({"a": 1}))]
+    spanlock.save(run, bundle := tmp_path / "run.parquet")
+    (grade,) = spanlock.regrade(spanlock.load(bundle)).grades
+    assert grade.result == "not graded"

@@ -102,7 +102,7 @@ def check(expectation: Expectation, run: Run, *, structure_only: bool = False) -
     unknown = unknown or stepless_calls(run, expectation.tools)
     if name == "called" and expectation.tools:
         return _called(expectation, run, unknown)
-    if name == "order":
+    if name == "order" and expectation.tools:
         return Finding("not graded", unknown) if unknown else _order(expectation.tools, run)
     if name == "max_steps" and expectation.at_most is not None:
         if len(run.steps) > expectation.at_most:

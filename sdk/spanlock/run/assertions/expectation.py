@@ -49,7 +49,7 @@ class Expectation(Struct, kw_only=True, omit_defaults=True, eq=False):
 
     @property
     def place(self) -> Place:
-        if self.check == "called":
+        if self.check == "called" and self.tools:
             return step_place("tool", self.tools[0], "args")
         return _SCHEMA if self.check == "answer_schema" else ANSWER
 
@@ -66,7 +66,7 @@ class Expectation(Struct, kw_only=True, omit_defaults=True, eq=False):
         shown = "<redacted>"
         if value is not None and value.readable and not redacted:
             shown = shortened(as_json(value.value), 60)
-        if self.check == "called":
+        if self.check == "called" and self.tools:
             return self._calls(f"{self.tools[0]} with {shown}" if value else self.tools[0])
         if self.check == "order":
             return f"calls {', then '.join(self.tools)}"
