@@ -234,3 +234,51 @@ def test_which_output_tool_ends_a_run_is_a_decision(mode):
         "tool call",
         "name",
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("groq_openinference_streamed", "records no streamed response"),
+        ("mistral_openinference_objects", "Pass messages as dicts"),
+        ("gemini_openllmetry_automatic", "GoogleGenAIInstrumentor"),
+        ("semantic_kernel_alone", "instrument its client too"),
+        ("mastra", "hold no response"),
+    ],
+)
+def test_a_stack_that_hides_something_never_matches_and_says_why(name, advice):
+    result = compare(feature(name), feature(name))
+    assert result.verdict == "inconclusive"
+    assert advice in result.report
+
+
+def test_semantic_kernel_beside_its_clients_instrumentor():
+    run = feature("semantic_kernel_openinference")
+    assert (outline(run).replace("Finance-", ""), run.manifest.gaps) == (STEPS, [])
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        (("features", "gemini_otel_automatic"), "does not record single model calls"),
+        (("openai_openlit",), "leaves tool calls out of the history"),
+    ],
+)
+def test_a_model_is_not_pinned_to_turns_that_were_not_recorded(source, reason):
+    run = load(recorded(*source))
+    assert compare(run, run)
+    with pytest.raises(spanlock.SpanlockError, match=reason), spanlock.replay(run, "model"):
+        pytest.fail("The agent must not start.")
+
+
+def test_a_system_prompt_that_openlit_records_twice_is_read_once():
+    prompt = load(recorded("openai_openlit")).steps[0].exchange.prompt
+    assert [message.role for message in prompt.messages()] == ["system", "user"]
+
+
+@pytest.mark.parametrize(
+    "stack", ["langgraph_langfuse", "langgraph_mlflow", "mistral_openinference"]
+)
+def test_tool_definitions_are_read_from_wherever_they_are(stack):
+    tools = load(recorded(stack)).steps[0].exchange.tools
+    assert [tool.name for tool in tools.parts] == ["search_docs", "query_db"]

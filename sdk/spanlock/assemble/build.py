@@ -6,12 +6,14 @@ from spanlock.assemble.describe import manifest_of
 from spanlock.assemble.doubles import merge_doubles
 from spanlock.assemble.gaps import step_gaps, unreadable_span
 from spanlock.assemble.inheriting import inherit_from_agents
+from spanlock.assemble.inner_turns import unfold_turns
 from spanlock.assemble.intake import Intake
 from spanlock.assemble.order import in_canonical_order
 from spanlock.assemble.tool_results import bind_results
 from spanlock.assemble.tool_spans import bind_spans
 from spanlock.assemble.tree import START, Node, locate, plant
 from spanlock.assemble.unseen_models import note_unseen_models
+from spanlock.assemble.unseen_requests import recover_requests
 from spanlock.dialects.call import Call
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.run.content import HIDDEN, Content, content_of, visible
@@ -25,6 +27,7 @@ def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = Non
     calls = intake.calls() if calls is None else calls
     nodes = plant(calls)
     merge_doubles(nodes)
+    untraced = unfold_turns(nodes)
     inherit_from_agents(nodes, intake.book)
     locate(nodes)
     ordered = in_canonical_order(nodes, _with_tool_steps(nodes, intake.book))
@@ -34,6 +37,7 @@ def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = Non
 
     gaps = [
         *intake.gaps,
+        *untraced,
         *(unreadable_span(call) for call in calls if call.flaw and call.kind is None),
     ]
     for step, node in zip(steps, ordered, strict=True):
@@ -146,6 +150,7 @@ def _with_tool_steps(nodes: list[Node], book: PromptBook) -> list[Node]:
         [node for node in nodes if node.is_step and node.call.kind == "model"], key=START
     )
     spans = [node for node in nodes if node.is_step and node.call.kind == "tool"]
+    recover_requests(models)
     bind_results(models, book)
     bind_spans(models, spans)
     spanless = [tool for model in models for tool in model.tools if not tool.has_span]

@@ -185,7 +185,10 @@ def _in_two_halves(nodes: list[Node]) -> list[tuple[Node, Node]]:
         if not node.is_step or call.prompt is None or call.error is not None:
             continue
         queue = waiting[node.call.parent_id, call.prompt.fingerprint()]
-        if call.output is not None and queue and queue[0].call.start < call.start:
+        is_response = call.output is not None or bool(
+            queue and call.response_id and call.response_id == queue[0].call.response_id
+        )
+        if is_response and queue and queue[0].call.start < call.start:
             if queue[0].call.response_id in ("", call.response_id) or not call.response_id:
                 pairs.append((queue.popleft(), node))
         elif call.output is None and (call.usage is None or call.response_id):

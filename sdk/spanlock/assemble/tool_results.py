@@ -18,7 +18,9 @@ def bind_results(models: list[Node], book: PromptBook) -> None:
     read: set[Prompt] = set()
     for model in models:
         for result, asked_in in _new_results(model.call.prompt, read):
-            exact = unanswered.get((asked_in and asked_in.earlier, result.answers, result.id), [])
+            place = (asked_in and asked_in.earlier, result.answers)
+            # A response may lack the ids that its copy in the history has.
+            exact = unanswered.get((*place, result.id)) or unanswered.get((*place, ""), [])
             waiting = [tool for tool in exact if tool.reply is None]
             if not waiting:
                 waiting = unanswered[result.id or (result.name, result.answers)]

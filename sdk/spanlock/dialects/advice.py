@@ -8,6 +8,12 @@ TRACE_THE_MODEL = (
     "To see the model, instrument its client too (for OpenAI's: pip install "
     "openinference-instrumentation-openai, then OpenAIInstrumentor().instrument())."
 )
+TRACE_AUTOMATIC_CALLS = (
+    "To see Gemini's automatic function calls, pip install "
+    "openinference-instrumentation-google-genai, then GoogleGenAIInstrumentor().instrument()."
+)
+_UNHIDE = "Unset the OPENINFERENCE_HIDE_* variables and TraceConfig's hide_* options."
+_AS_DICTS = "Pass messages as dicts: its instrumentor cannot read the SDK's own objects."
 
 # The first entry whose key begins the instrumentation scope's name applies.
 _CONTENT_SETTINGS = {
@@ -16,15 +22,18 @@ _CONTENT_SETTINGS = {
         "Its spans hold only reprs. Where DSPy calls LiteLLM, instrument that too; else wrap the "
         'model\'s calls in spanlock.step(name, "model").'
     ),
-    "openinference": (
-        "Unset the OPENINFERENCE_HIDE_* variables and TraceConfig's hide_* options. "
-        "For a large image, raise OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH."
+    "openinference.instrumentation.groq": (
+        "Its instrumentor records no streamed response: leave stream= off, or use "
+        f"opentelemetry-instrumentation-groq. {_UNHIDE}"
     ),
+    "openinference.instrumentation.mistralai": f"{_AS_DICTS} {_UNHIDE}",
+    "openinference": (f"{_UNHIDE} For a large image, raise OPENINFERENCE_BASE64_IMAGE_MAX_LENGTH."),
     "opentelemetry.instrumentation.openai_v2": f"Set {_CAPTURE}=true, and export logs too.",
     "opentelemetry.instrumentation.genai": f"Set {_CAPTURE}=SPAN_ONLY.",
     "opentelemetry.util.genai": f"Set {_CAPTURE}=SPAN_ONLY.",
     "opentelemetry.instrumentation.google_genai": f"Set {_CAPTURE}=SPAN_ONLY.",
     "opentelemetry.instrumentation.botocore": f"Set {_CAPTURE}=true, and export logs too.",
+    "opentelemetry.instrumentation.groq": f"Set TRACELOOP_TRACE_CONTENT=true. {_AS_DICTS}",
     "opentelemetry.instrumentation.": "Set TRACELOOP_TRACE_CONTENT=true.",
     "traceloop": "Set TRACELOOP_TRACE_CONTENT=true.",
     "gcp.vertex.agent": (
@@ -42,6 +51,12 @@ _CONTENT_SETTINGS = {
     "mcp": "MCP's spans have no content: instrument the model client or the framework too.",
     "fastmcp": "MCP's spans have no content: instrument the model client or the framework too.",
     "autogen-core": f"AutoGen's own spans have no content. {TRACE_THE_MODEL}",
+    "semantic_kernel": (
+        "Set SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true. Its model "
+        f"spans have no content even then. {TRACE_THE_MODEL}"
+    ),
+    "@mastra": "Mastra's model spans hold no response, whatever its settings.",
+    "mlflow": f"spanlock does not read the shape of this call. {TRACE_THE_MODEL}",
     "litellm": (
         "LiteLLM's own spans leave out tool calls. In their place, pip install "
         "openinference-instrumentation-litellm, then LiteLLMInstrumentor().instrument()."

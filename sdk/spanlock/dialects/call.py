@@ -52,6 +52,10 @@ class Call(Struct, kw_only=True, eq=False, gc=False):
     """Whether the dialect took out of `prompt` what varies by chance, as another's copy has not."""
     withheld: bool = False
     """Whether the span had messages, but none whose content can be read."""
+    runs_tools: Literal["traced", "unseen"] | None = None
+    """Whether the client may run tools inside this call, and whether anything would show them."""
+    first_prompt: Prompt | None = None
+    """Where the span shows those turns: the start of `prompt` that the client was given."""
 
     gave_output: bool = False
     """For an agent: whether its span holds an output, which a model will have written."""

@@ -32,7 +32,9 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
     if kind == "TOOL":
         call.call_id = text(metadata, "lc_tool_call_id")
         call.bare_args = True
-        _read_result(as_data(attributes.get("output.value")), text(attributes, "tool.name"), call)
+        read_tool_message(
+            as_data(attributes.get("output.value")), text(attributes, "tool.name"), call
+        )
     elif kind == "LLM":
         schema = dig(
             mapping(attributes.get("llm.invocation_parameters")),
@@ -58,7 +60,7 @@ def _read_openllmetry(span: Span, call: Call) -> None:
             call.bare_args = given.get("inputs") is None
         if isinstance(returned := structured(returned), Mapping) and "output" in returned:
             call.result = content(returned["output"])
-            _read_result(returned["output"], text(attributes, "traceloop.entity.name"), call)
+            read_tool_message(returned["output"], text(attributes, "traceloop.entity.name"), call)
     elif operation in ("retrieval", "vector_db_retrieve"):
         call.kind, call.name = "retrieval", text(attributes, "traceloop.entity.name")
         if (query := mapping(given).get("query")) is not None:
@@ -67,8 +69,10 @@ def _read_openllmetry(span: Span, call: Call) -> None:
             call.result = documents(listed(mapping(returned)["documents"]))
 
 
-def _read_result(output: Json, name: str, call: Call) -> None:
+def read_tool_message(output: Json, name: str, call: Call) -> None:
     """A ToolMessage, alone or in a `Command`, carries an id of its own that differs every run."""
+    if isinstance(output, Mapping) and set(output) == {"output"}:  # As LangChain.js has it.
+        output = output["output"]
     messages = listed(dig(output, "update", "messages")) or [output]
     message = without_langchain_wrapper(messages[-1])
     if isinstance(message, Mapping) and "tool_call_id" in message and "content" in message:

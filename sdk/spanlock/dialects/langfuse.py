@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from spanlock.dialects import langchain
 from spanlock.dialects.call import Call, CallKind
 from spanlock.dialects.genai import documents, retrieval_args
 from spanlock.dialects.shapes import wire
@@ -45,6 +46,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
             call.bare_args = True
         if call.result is None and returned is not None and call.kind != "embedding":
             call.result = documents(returned) if is_search else content(returned)
+            langchain.read_tool_message(returned, call.name, call)
 
 
 def _named(given: Json) -> Json:
@@ -68,8 +70,9 @@ def _read_generation(span: Span, given: Json, returned: Json, call: Call, book: 
     if isinstance(given, Mapping) and "role" not in given:
         wire.read_request(call, given, book)
     elif call.prompt is None and given is not None:
-        # Its LangChain handler lists tool definitions as messages.
-        messages = [item for item in listed(given) if dig(item, "content", "type") != "function"]
+        messages = [item for item in listed(given) if not _is_definition(item)]
+        if definitions := [item["content"] for item in listed(given) if _is_definition(item)]:
+            call.tools = call.tools or book.tools(definitions)
         system = (
             None
             if dig(messages, 0, "role") == "system"
@@ -86,3 +89,8 @@ def _read_generation(span: Span, given: Json, returned: Json, call: Call, book: 
     call.output = call.output or wire.choices_of(
         [{"content": [{"type": "text", "text": returned}]}]
     )
+
+
+def _is_definition(message: Json) -> bool:
+    """Its LangChain handler lists tool definitions as messages."""
+    return bool(dig(message, "content", "type") == "function")

@@ -42,6 +42,7 @@ _NOT_FLATTENED = re.compile(
     r'"(?:type": ?"(?:file|input_file|input_audio|(?!function_call"|custom_tool_call")\w+_call)"'
     r'|(?:refusal|reasoning_content)": ?")'
 )
+_OBJECT_REPR = re.compile(r"<[^\n]{1,200} at 0x[0-9a-fA-F]+>")
 _RESPONSE_IDS = (
     ("id",),
     ("raw", "id"),
@@ -139,7 +140,7 @@ def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
     if schemas := [dig(tool, "tool", "json_schema") for tool in numbered(attributes, "llm.tools.")]:
         call.tools = book.tools(schemas)
     elif call.prompt is not None and "tools" not in call.unseen:
-        call.tools = book.tools(listed(first(settings, "tools", "functions")))
+        call.tools = call.tools or book.tools(listed(first(settings, "tools", "functions")))
 
     turns = [message_of(raw) for raw in numbered(attributes, "llm.output_messages.")]
     if turns and call.output is None:
@@ -183,7 +184,8 @@ def _read_unflattened_output(
     elif generation := dig(response, "generations", 0, 0, "text"):
         call.output = wire.choices_of([generation])
     elif call.prompt and not response and isinstance(value := attributes.get("output.value"), str):
-        call.output = wire.choices_of([value])
+        # Of a stream, some keep only its repr.
+        call.output = None if _OBJECT_REPR.fullmatch(value) else wire.choices_of([value])
 
 
 def _read_tool(span: Span, call: Call) -> None:

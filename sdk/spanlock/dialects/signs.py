@@ -18,6 +18,7 @@ _BY_ATTRIBUTE = {
     "traceloop.association.properties.langgraph_node": "opentelemetry.instrumentation.langchain",
     "request_data": "logfire",
     "llm.request.type": "traceloop",
+    "mlflow.spanType": "mlflow",
 }
 
 

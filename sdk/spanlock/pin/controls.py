@@ -49,9 +49,10 @@ def _can_be_intercepted(tool: Step) -> bool:
 
 
 def not_intercepted(name: str, what: str) -> str:
+    entry = f"[{name}]" if name.isidentifier() else f"{{{name!r}: function}}"
     return (
         f"the tool {name} cannot be intercepted and {what} for real. "
-        f"Pass its function in tools=[{name}], or decorate it with @spanlock.tool. "
+        f"Pass its function in tools={entry}, or decorate it with @spanlock.tool. "
         "To let it run, pin the other tools by name."
     )
 

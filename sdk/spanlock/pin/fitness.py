@@ -3,7 +3,7 @@
 from spanlock.errors import SpanlockError
 from spanlock.pin.plan import Override, Plan
 from spanlock.run import message as kinds
-from spanlock.run.manifest import MERGED_MODEL_CALLS, ContentLevel
+from spanlock.run.manifest import MERGED_MODEL_CALLS, REQUESTS_IN_HISTORY, ContentLevel
 from spanlock.run.message import Part
 from spanlock.run.privacy.redacted import readable_run
 from spanlock.run.run import Run
@@ -55,6 +55,8 @@ def _lack(plan: Plan, run: Run) -> str | None:
             return f"{gap.reason} at step {gap.step}. {gap.fix}"
     if plan.model and MERGED_MODEL_CALLS in run.manifest.boundary.not_captured:
         return "its instrumentor does not record single model calls. Use one that does."
+    if plan.model and _lacks_turns(run):
+        return "its instrumentor leaves tool calls out of the history. Use one that does not."
     for step in run.steps:
         if _is_pinned_tool(step, plan) and (lack := _tools_lack(step, run)):
             return lack
@@ -64,6 +66,13 @@ def _lack(plan: Plan, run: Run) -> str | None:
                 f"({odd.name or odd.type}). Leave the model live, or do without that part."
             )
     return None
+
+
+def _lacks_turns(run: Run) -> bool:
+    exchanges = (step.exchange for step in run.steps if step.exchange)
+    return REQUESTS_IN_HISTORY in run.manifest.boundary.not_captured and any(
+        exchange.requests() and not exchange.texts() for exchange in exchanges
+    )
 
 
 def _is_pinned_tool(step: Step, plan: Plan) -> bool:

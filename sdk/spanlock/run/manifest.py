@@ -23,6 +23,10 @@ OUTPUT_FUNCTION = "the output function"
 """Begins the name of one among a boundary's fields that were not captured."""
 MERGED_MODEL_CALLS = "model calls before the answer"
 """Among those fields where one step stands for all of an agent's model calls."""
+REQUESTS_IN_HISTORY = "tool calls in history"
+"""Among them where prompts lack these, and any turn that has nothing else."""
+UNANSWERED_REQUESTS = "tool calls that no later prompt shows"
+"""Among them where responses lack their tool calls, which are then taken from the history."""
 LEFTOVER_WORK = "work left over from an earlier block"
 
 

@@ -18,7 +18,7 @@ _SPELLINGS = {
         "num_predict"
     ),
     "stop": "stop_sequences stopSequences",
-    "seed": "",
+    "seed": "random_seed",
     "do_sample": "",
     "frequency_penalty": "frequencyPenalty",
     "presence_penalty": "presencePenalty",

@@ -10,6 +10,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import msgspec
@@ -40,14 +41,12 @@ def as_value(step: Step, function: Callable[..., Any] | None, typed: Content | N
     if typed is not None and typed.readable and typed.value != "":  # None is sent as nothing.
         value = typed.value
     elif isinstance(value, str) and step.instrumentor != INSTRUMENTOR:  # The span has it as text.
-        names = getattr(
-            getattr(inspect.unwrap(function) if function else None, "__code__", None),
-            "co_names",
-            (),
-        )
+        names = getattr(_code_of(function), "co_names", ())
         gives_text = wanted is str or (wanted is Any and not _SERIALISERS.isdisjoint(names))
         opened = _opened(value)
         value = opened if isinstance(opened, str) or not gives_text else value
+    if step.evidence == "inferred" and "google" in step.instrumentor:
+        value = _without_geminis_wrapper(value, function)
     return value if wanted is Any else _converted(value, wanted)
 
 
@@ -84,6 +83,20 @@ def _unwrapped(value: Json) -> Json:
     ):
         return _unwrapped(*value.values())
     return None if value in ("", []) else value
+
+
+def _without_geminis_wrapper(value: Json, function: Callable[..., Any] | None) -> Json:
+    """Gemini takes only objects, so callers wrap a result, unless the function itself does."""
+    data = as_data(value)
+    if not isinstance(data, dict) or set(data) not in ({"result"}, {"output"}):
+        return value
+    ((key, inner),) = data.items()
+    constants = getattr(_code_of(function), "co_consts", ())
+    return data if key in constants or (key,) in constants else inner
+
+
+def _code_of(function: Callable[..., Any] | None) -> CodeType | None:
+    return getattr(inspect.unwrap(function), "__code__", None) if function else None
 
 
 def _opened(text: str) -> Json:

@@ -1,0 +1,21 @@
+"""Mistral under OpenInference, whose flattened messages lack ids and tool definitions."""
+
+from spanlock.dialects.call import Call
+from spanlock.dialects.shapes import wire
+from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import PLACEHOLDER, listed, mapping
+from spanlock.run.span import Span
+
+_UNREAD = {"role": "user", "content": PLACEHOLDER}
+
+
+def applies(span: Span) -> bool:
+    return span.instrumentor == "openinference.instrumentation.mistralai"
+
+
+def read(span: Span, call: Call, book: PromptBook) -> None:
+    request = mapping(span.attributes.get("input.value"))
+    if messages := listed(request.get("messages")):
+        # One of the SDK's own objects is left out of those, and is only a repr here.
+        readable = [_UNREAD if isinstance(message, str) else message for message in messages]
+        wire.read_request(call, {**request, "messages": readable}, book)
