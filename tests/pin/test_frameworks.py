@@ -126,6 +126,27 @@ def test_langchain_handles_the_error_again(is_async, model, tracing):
         assert work() == seen == [("error", "No such metric."), ("success", '{"millions": 4.2}')]
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+def test_langchain_turns_down_bad_arguments_again(is_async, model, tracing):
+    def refund(order: int) -> str:
+        """Refund an order."""
+        ran.append(order)
+        return "Refunded."
+
+    turns = [(None, [("refund", {"order": "x"})]), (None, [("refund", {"order": 1})]), ("Ok.", [])]
+    ran, model.script = [], lambda request, results: turns[results]
+    agent, question = create_agent(ChatOpenAI(model="m"), [refund]), {"messages": [("user", "Go.")]}
+
+    def work():
+        return asyncio.run(agent.ainvoke(question)) if is_async else agent.invoke(question)
+
+    tracing(LangChainInstrumentor)
+    run, _ = captured(work)
+    with replay(run) as again:
+        work()
+    assert (ran, bool(again.steps[1].error)) == ([1], True)
+
+
 def test_the_agents_sdk_with_a_handoff_a_failure_and_an_override(model, tracing):
     query, script = fails_once(ValueError("No such metric."))
     model.script = lambda request, results: (

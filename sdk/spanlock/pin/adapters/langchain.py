@@ -1,7 +1,8 @@
-"""LangChain's and LangGraph's tools. This replaces their private `_run` and `_arun`, on a copy."""
+"""LangChain's and LangGraph's tools. This replaces three of their private methods, on a copy."""
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from importlib import import_module
 from typing import Any
@@ -68,6 +69,13 @@ def _gated(tool: Any, gate: ToolGate, call: ToolCall) -> Any:
     async def run_async(*args: Any, **kwargs: Any) -> Any:
         return await gate.call_async(call, lambda: tool._arun(*args, **kwargs))
 
+    def parse(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return tool._to_args_and_kwargs(*args, **kwargs)
+        except Exception:  # The tool is never reached, but the call has a span, and is a step.
+            gate.call(replace(call, recorded=lambda step, sent: None), lambda: None)
+            raise
+
     twin = copy.copy(tool)
-    vars(twin).update(_run=run, _arun=run_async)
+    vars(twin).update(_run=run, _arun=run_async, _to_args_and_kwargs=parse)
     return twin
