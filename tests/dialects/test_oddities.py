@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import spanlock
 from spanlock import compare, load, load_all
 from spanlock.dialects.shapes.params import read_params
 from spanlock.run.span import Event
@@ -204,3 +205,29 @@ def test_one_spelling_of_a_parameter_does_not_hide_another():
 def test_a_parameter_does_not_hide_its_twin_in_the_extra_body():
     assert read_params({"top_k": 1, "extra_body": {"top_k": 1}}) == {"top_k": 1}
     assert read_params({"top_k": 1, "extra_body": {"top_k": 2}}) == {"top_k": [1, 2]}
+
+
+def test_a_turn_in_the_history_is_the_same_wherever_its_chunks_ended():
+    def run(*pieces):
+        history = [text("user", "Go."), *(text("assistant", piece) for piece in pieces)]
+        (trace := Trace()).model([*history, text("user", "More.")], "Done.")
+        return trace.run()
+
+    assert compare(run("Let ", "me look."), run("Let me ", "look", "."))
+    assert not compare(run("Let ", "me look."), run("Let ", "me see."))
+
+
+def test_openlit_keeps_one_call_of_a_turn_over_the_responses_api():
+    asks = {"role": "assistant", "parts": [{"type": "tool_call", "name": "f", "arguments": {}}]}
+    trace = Trace(instrumentor="openlit.instrumentation.openai")
+    trace.model("Go.", asks, {"openai.api.type": "responses"})
+    assert compare(trace.run(), trace.run(), "semantic").verdict == "inconclusive"
+
+
+def test_what_ollamas_spans_cannot_show_is_not_graded():
+    run = load(recorded("ollama_openllmetry"))
+    checks = [spanlock.Checks(called="query_db"), spanlock.Checks(never_called="refund")]
+    assert [grade.result for grade in spanlock.regrade(run, checks).grades] == [
+        "passed",
+        "not graded",
+    ]

@@ -4,6 +4,7 @@ import pytest
 from google import genai
 
 import spanlock
+from spanlock.pin.tools import gemini
 from spanlock.pin.tools.outcomes import as_value
 from support.model import ANSWER
 from support.spans import outline, recorded
@@ -62,9 +63,18 @@ def test_the_tools_own_spans_join_their_turns(bundle):
     assert {step.evidence for step in run.steps} == {"span"}
 
 
-def test_a_function_that_wraps_its_own_result_gets_the_wrapper_back(bundle):
-    def search_docs(query):
+def test_a_failure_is_raised_again_for_the_sdk_to_describe():
+    with pytest.raises(RuntimeError, match=r"^no such order$"):
+        gemini.automatic_outcome(
+            {"error": "Failed to invoke function f because of error no such order"}
+        )
+    assert gemini.automatic_outcome('{"result": {"result": 1}}') == {"result": 1}
+
+
+def test_where_the_code_calls_its_tools_a_function_may_wrap_its_own_result():
+    def wraps_it(query):
         return {"result": query}
 
-    step = bundle.steps[1]
-    assert as_value(step, search_docs) == {"result": as_value(step, tools([])[0])}
+    step = spanlock.load(recorded("gemini_openinference")).steps[1]
+    plain = as_value(step, tools([])[0])
+    assert (type(plain), as_value(step, wraps_it)) == (str, {"result": plain})

@@ -97,6 +97,14 @@ def test_the_users_function_is_found_below_a_frameworks_own_wrapper():
     assert outcome(tool, function=forecast) == "recorded"
 
 
+def test_a_tracers_decorator_goes_on_running_around_a_pinned_function():
+    scope = {"__name__": "mlflow.tracing", "function": weather, "spans": (spans := [])}
+    traced = functools.wraps(weather)(
+        eval("lambda city: spans.append(city) or function(city)", scope)
+    )
+    assert (outcome(traced, function=traced), spans) == ("recorded", ["Oslo"])
+
+
 def test_a_decorator_from_the_tools_own_module_is_held_back_with_it():
     ran = []
 

@@ -29,6 +29,8 @@ def merge_doubles(nodes: list[Node]) -> None:
         for pair in _overlapping(inners):
             merge(*pair)
         inners = [inner for inner in inners if not inner.dropped and is_a_call(inner.call)]
+        if outer.call.runs_tools:  # One that its own instrumentor saw is a call made by a tool.
+            inners = [inner for inner in inners if outer.call.instrumentor not in inner.seen_by]
         if len(inners) > 1 and outer.call.kind in ("model", "embedding"):
             _dissolve_wrapper(outer, inners)
         elif len(inners) == 1 and _is_same_call(outer.call, inners[0].call):

@@ -4,10 +4,9 @@ from collections import defaultdict, deque
 
 from msgspec.structs import replace
 
-from spanlock.assemble.tree import Node
+from spanlock.assemble.tree import Node, span_around
 from spanlock.dialects.advice import TRACE_AUTOMATIC_CALLS
-from spanlock.dialects.shapes.link import Link
-from spanlock.run.manifest import ANY_STEP, MERGED_MODEL_CALLS, Gap
+from spanlock.run.manifest import ANY_STEP, INNER_ORDER, MERGED_MODEL_CALLS, Gap
 from spanlock.run.message import TOOL_CALL
 
 _GAP = Gap(
@@ -20,43 +19,51 @@ def unfold_turns(nodes: list[Node]) -> list[Gap]:
     clients = [node for node in nodes if node.is_step and node.call.runs_tools]
     if not clients:
         return []
-    inside: dict[Node, list[Node]] = defaultdict(list)
-    for node in nodes:
-        if node.is_step and node.call.kind == "tool" and node.parent:
-            inside[node.parent].append(node)
+    inside = _steps_inside(nodes)
+    # Where a response's requests reach the code, it is the code that runs those tools.
+    run_by_code = {client.call.tools for client in clients if client.call.asks_for_tools}
     gaps = []
     for client in clients:
-        call = client.call
-        if call.first_prompt and call.prompt:
-            nodes += _earlier_turns(client, inside[client])
-        elif inside[client]:
-            client.call = replace(call, unseen=call.unseen | {MERGED_MODEL_CALLS})
-        elif call.runs_tools == "unseen":
+        call, steps = client.call, inside[client]
+        if call.first_prompt:
+            nodes += [span_around([client]), *_earlier_turns(client, steps)]
+        elif call.runs_tools == "unseen" and call.tools not in run_by_code:
             gaps = [_GAP]
+        elif any(step.call.kind == "tool" for step in steps):
+            nodes.append(span_around([client]))
+            client.call = replace(call, unseen=call.unseen | {MERGED_MODEL_CALLS})
     return gaps
 
 
-def _earlier_turns(client: Node, tools: list[Node]) -> list[Node]:
+def _steps_inside(nodes: list[Node]) -> dict[Node | None, list[Node]]:
+    inside: dict[Node | None, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if node.is_step:
+            inside[next((span for span in node.ancestors() if span.is_step), None)].append(node)
+    return inside
+
+
+def _earlier_turns(client: Node, steps: list[Node]) -> list[Node]:
     """The span has no times for them, so each is an instant after the tools of the one before."""
     call = client.call
     assert call.prompt is not None
-    spans: dict[str, deque[Node]] = defaultdict(deque)
-    for tool in tools:
-        spans[tool.call.name].append(tool)
+    unplaced: dict[tuple[object, str], deque[Node]] = defaultdict(deque)
+    for step in steps:
+        unplaced[step.call.kind, step.call.name].append(step)
+    bare = replace(call, usage=None, response_id="", finish_reason="", error=None)
     turns, now = [], client.start
     for link in call.prompt.links_beyond({call.first_prompt}):
         if link.message.role != "assistant":
             continue
-        assert isinstance(link.earlier, Link)
-        said = replace(call, prompt=link.earlier, output=(link.message,), start=now, end=now + 1)
-        turn = Node(replace(said, usage=None, response_id="", finish_reason="", error=None))
+        turn = Node(
+            replace(bare, prompt=link.earlier, output=(link.message,), start=now, end=now + 1)
+        )
         turn.parent = client.parent
         turns.append(turn)
-        served = [
-            spans[part.name].popleft()
-            for part in link.message.parts_of(TOOL_CALL)
-            if spans[part.name]
-        ]
-        now = max([now + 2, *(span.end for span in served)])
+        queues = (unplaced["tool", part.name] for part in link.message.parts_of(TOOL_CALL))
+        now = max([now + 2, *(queue.popleft().end for queue in queues if queue)])
+    if others := [step for queue in unplaced.values() for step in queue]:
+        now = max(now, *(step.end for step in others))
+        client.call = replace(call, unseen=call.unseen | {INNER_ORDER})
     client.start, client.end = now, max(now, client.end)
     return turns

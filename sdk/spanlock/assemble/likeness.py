@@ -90,6 +90,10 @@ def united(outer: Call, inner: Call) -> Call:
     merged.parent_id = outer.parent_id
     if other.has_steady_prompt and other.prompt:
         merged.prompt, merged.has_steady_prompt = other.prompt, True
+    if whole := next((call for call in (best, other) if call.first_prompt), None):
+        merged.prompt, merged.output = whole.prompt, whole.output
+    if other.runs_tools == "traced":
+        merged.runs_tools = "traced"
     if best.params is not None and other.params:
         merged.params = other.params | best.params
     if not is_model:

@@ -18,15 +18,7 @@ def bind_results(models: list[Node], book: PromptBook) -> None:
     read: set[Prompt] = set()
     for model in models:
         for result, asked_in in _new_results(model.call.prompt, read):
-            place = (asked_in and asked_in.earlier, result.answers)
-            # A response may lack the ids that its copy in the history has.
-            exact = unanswered.get((*place, result.id)) or unanswered.get((*place, ""), [])
-            waiting = [tool for tool in exact if tool.reply is None]
-            if not waiting:
-                waiting = unanswered[result.id or (result.name, result.answers)]
-                waiting = waiting or ([] if result.id else unanswered[result.name, None])
-                waiting[:] = [tool for tool in waiting if tool.reply is None]
-            if waiting:
+            if waiting := _candidates(result, asked_in, unanswered):
                 tool = _closest(waiting, model, asked_in)
                 tool.reply, tool.end = result, max(tool.end, model.start)
                 model.cause = model.cause or tool.cause
@@ -39,8 +31,28 @@ def bind_results(models: list[Node], book: PromptBook) -> None:
             unanswered[request.name, position].append(tool)
             if model.call.prompt is not None:
                 unanswered[model.call.prompt, position, request.id].append(tool)
+                unanswered[model.call.prompt, position, None, request.name].append(tool)
             if not request.id:
                 unanswered[request.name, None].append(tool)
+
+
+def _candidates(
+    result: Part, asked_in: Prompt | None, unanswered: dict[Hashable, list[Node]]
+) -> list[Node]:
+    """The open requests that fit a result best."""
+    place = (asked_in and asked_in.earlier, result.answers)
+    keys = (
+        (*place, result.id),
+        result.id or (result.name, result.answers),
+        # A response may lack the ids that its copy in the history has, or have others.
+        (*place, None, result.name) if result.id else (result.name, None),
+    )
+    for key in keys:
+        if waiting := unanswered.get(key):
+            waiting[:] = [tool for tool in waiting if tool.reply is None]
+            if waiting:
+                return waiting
+    return []
 
 
 def _requested(model: Node, request: Part) -> Node:

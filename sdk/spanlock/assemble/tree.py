@@ -73,28 +73,31 @@ def _strands(nodes: list[Node]) -> list[Node]:
         if node.call.strand:
             by_parent[node.parent][node.call.strand].append(node)
     added = []
-    for parent, strands in by_parent.items():
+    for strands in by_parent.values():
         for members in strands.values():
-            if len(strands) == 1 or len(members) == 1:
-                continue
-            first, end = members[0].call, max(member.end for member in members)
-            around = Node(
-                Call(
-                    trace_id=first.trace_id,
-                    span_id="",
-                    parent_id=first.parent_id,
-                    start=first.start,
-                    end=end,
-                    instrumentor="",
-                    span_name="",
-                    kind="plain",
-                )
-            )
-            around.parent = parent
-            for member in members:
-                member.parent = around
-            added.append(around)
+            if len(strands) > 1 and len(members) > 1:
+                added.append(span_around(members))
     return added
+
+
+def span_around(siblings: list[Node]) -> Node:
+    """A new parent, which becomes a lane if it overlaps another."""
+    first = siblings[0]
+    call = Call(
+        trace_id=first.call.trace_id,
+        span_id="",
+        parent_id=first.call.parent_id,
+        start=first.start,
+        end=max(sibling.end for sibling in siblings),
+        instrumentor="",
+        span_name="",
+        kind="plain",
+    )
+    around = Node(call)
+    around.parent = first.parent
+    for sibling in siblings:
+        sibling.parent = around
+    return around
 
 
 def parents_first(nodes: Iterable[Node]) -> list[Node]:

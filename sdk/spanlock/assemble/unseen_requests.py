@@ -11,7 +11,7 @@ from spanlock.run.message import TOOL_CALL, Message, Prompt
 
 def recover_requests(models: list[Node]) -> None:
     """Without this, such an agent would seem to decide nothing, and match whatever it called."""
-    complete = {model.call.instrumentor for model in models if _asks(model)}
+    complete = {model.call.instrumentor for model in models if model.call.asks_for_tools}
     silent = [model for model in models if model.call.instrumentor not in complete]
     waiting: dict[Prompt | None, list[Node]] = defaultdict(list)
     for model in silent:
@@ -24,10 +24,6 @@ def recover_requests(models: list[Node]) -> None:
             )
         if model.call.prompt is not None and model.call.error is None:
             waiting[model.call.prompt].append(model)
-
-
-def _asks(model: Node) -> bool:
-    return any(choice.parts_of(TOOL_CALL) for choice in model.call.output or ())
 
 
 def _last_turn(prompt: Prompt | None) -> Prompt | None:

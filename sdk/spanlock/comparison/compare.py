@@ -10,7 +10,7 @@ from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.result import Comparison
 from spanlock.comparison.walk import Walk
 from spanlock.errors import SpanlockError
-from spanlock.run.manifest import UNANSWERED_REQUESTS
+from spanlock.run.manifest import EARLIER_CHUNKS, UNANSWERED_REQUESTS
 from spanlock.run.masks import MaskSpec
 from spanlock.run.run import Run
 from spanlock.run.summary import step_count, steps_digest
@@ -102,7 +102,7 @@ def _not_compared(lens: Lens, one_sided: Iterable[str]) -> list[str]:
     manifests = (lens.expected.manifest, lens.actual.manifest)
     fields = set(one_sided)
     unseen = {field for manifest in manifests for field in manifest.boundary.not_captured}
-    fields |= unseen if options.strict else unseen & {UNANSWERED_REQUESTS}
+    fields |= unseen if options.strict else unseen & {UNANSWERED_REQUESTS, EARLIER_CHUNKS}
     if options.structure_only:
         fields.update(
             f"{gap.field} (not captured)" for manifest in manifests for gap in manifest.gaps

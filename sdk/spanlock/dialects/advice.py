@@ -9,8 +9,9 @@ TRACE_THE_MODEL = (
     "openinference-instrumentation-openai, then OpenAIInstrumentor().instrument())."
 )
 TRACE_AUTOMATIC_CALLS = (
-    "To see Gemini's automatic function calls, pip install "
-    "openinference-instrumentation-google-genai, then GoogleGenAIInstrumentor().instrument()."
+    "To see Gemini's automatic function calls, use opentelemetry-instrumentation-google-genai, "
+    "or OpenInference's GoogleGenAIInstrumentor without ignore_call_history. The second shows "
+    "none where the request fails."
 )
 _UNHIDE = "Unset the OPENINFERENCE_HIDE_* variables and TraceConfig's hide_* options."
 _AS_DICTS = "Pass messages as dicts: its instrumentor cannot read the SDK's own objects."
@@ -33,6 +34,11 @@ _CONTENT_SETTINGS = {
     "opentelemetry.util.genai": f"Set {_CAPTURE}=SPAN_ONLY.",
     "opentelemetry.instrumentation.google_genai": f"Set {_CAPTURE}=SPAN_ONLY.",
     "opentelemetry.instrumentation.botocore": f"Set {_CAPTURE}=true, and export logs too.",
+    "opentelemetry.instrumentation.google_generativeai": (
+        "Set TRACELOOP_TRACE_CONTENT=true. For streams, use OpenInference's instrumentor instead."
+    ),
+    "openlit": "Pass capture_message_content=True. For the Responses API's tool calls, "
+    "use another instrumentor.",
     "opentelemetry.instrumentation.groq": f"Set TRACELOOP_TRACE_CONTENT=true. {_AS_DICTS}",
     "opentelemetry.instrumentation.": "Set TRACELOOP_TRACE_CONTENT=true.",
     "traceloop": "Set TRACELOOP_TRACE_CONTENT=true.",

@@ -7,7 +7,7 @@ from msgspec import Struct
 from spanlock.dialects.shapes.link import Link
 from spanlock.run.canonical import Json
 from spanlock.run.content import Content
-from spanlock.run.message import Message, Prompt
+from spanlock.run.message import TOOL_CALL, Message, Prompt
 from spanlock.run.step import Kind, Tokens, Usage
 
 CallKind: TypeAlias = Kind | Literal["agent", "plain"]
@@ -69,6 +69,10 @@ class Call(Struct, kw_only=True, eq=False, gc=False):
     """Whether the span is a hop on the way to a tool, as each side of an MCP call is."""
     gives_answer: bool = False
     """Whether this is the tool with which an agent ends its run."""
+
+    @property
+    def asks_for_tools(self) -> bool:
+        return any(choice.parts_of(TOOL_CALL) for choice in self.output or ())
 
     @property
     def is_step(self) -> bool:

@@ -6,9 +6,11 @@ from spanlock.dialects.call import Call
 from spanlock.dialects.openinference import INPUT_MESSAGES, message_of
 from spanlock.dialects.shapes import wire
 from spanlock.dialects.shapes.messages import read_messages
+from spanlock.dialects.shapes.params import genai_usage
 from spanlock.dialects.shapes.prompts import PromptBook
-from spanlock.dialects.shapes.values import dig, listed, mapping
+from spanlock.dialects.shapes.values import PLACEHOLDER, dig, listed, mapping, text
 from spanlock.run.canonical import Json, as_data
+from spanlock.run.manifest import EARLIER_CHUNKS
 from spanlock.run.span import Span
 
 _OPENINFERENCE = "openinference.instrumentation.google_genai"
@@ -23,37 +25,61 @@ def applies(span: Span) -> bool:
 def read(span: Span, call: Call, book: PromptBook) -> None:
     call.runs_tools = "traced"
     if span.instrumentor == _OPENINFERENCE:
-        _read_history(span, call, book)
+        _read_openinference(span, call, book)
     elif span.instrumentor == _OPENLLMETRY:
-        # All that it shows of a function is its name, where a declaration has more.
-        tools = listed(as_data(span.attributes.get("gen_ai.tool.definitions")))
-        if any(set(mapping(tool)) == {"name"} for tool in tools):
-            call.runs_tools = "unseen"
+        _read_openllmetry(span, call)
 
 
-def _read_history(span: Span, call: Call, book: PromptBook) -> None:
-    response = mapping(span.attributes.get("output.value"))
-    if not (history := listed(response.get("automatic_function_calling_history"))):
+def _read_openllmetry(span: Span, call: Call) -> None:
+    call.unseen = frozenset({EARLIER_CHUNKS})
+    output, usage = text(span.attributes, "gen_ai.output.messages"), genai_usage(span.attributes)
+    is_too_short = usage is not None and len(output.encode()) < (usage.output_tokens or 0)
+    if is_too_short or "function_call=None" in output:  # Or the repr of an empty last part.
+        call.output = wire.choices_of([PLACEHOLDER])
+    # All that it shows of a function is its name, where a declaration has more.
+    tools = listed(as_data(span.attributes.get("gen_ai.tool.definitions")))
+    if any(set(mapping(tool)) == {"name"} for tool in tools):
+        call.runs_tools = "unseen"
+
+
+def _read_openinference(span: Span, call: Call, book: PromptBook) -> None:
+    request, response = (
+        mapping(span.attributes.get(f"{side}.value")) for side in ("input", "output")
+    )
+    history = response.get("automatic_function_calling_history")
+    if history is None and _may_be_functions(request):  # The call failed, or keeps no history.
+        call.runs_tools = "unseen"
+    if not history:
         return
-    sent = len(listed(mapping(span.attributes.get("input.value")).get("contents")))
+    sent = len(listed(request.get("contents")))
     first_prompt = book.from_flat(span.attributes, INPUT_MESSAGES, message_of)
     if not sent or first_prompt is None:
         call.runs_tools = "unseen"
         return
-    # A stream's history is that of each chunk, one after another, and its parts are every turn's.
-    start = max(at for at in range(len(history)) if history[at : at + sent] == history[:sent])
-    if not (turns := read_messages(history[start + sent :])):
-        return
-    call.first_prompt, call.prompt = first_prompt, book.extend(first_prompt, turns)
-    call.output = wire.choices_of([{"parts": _last_turn(response, history[start + sent :])}])
-
-
-def _last_turn(response: Mapping[str, Json], turns: list[Json]) -> list[Json]:
     parts = listed(dig(response, "candidates", 0, "content", "parts"))
-    earlier = [part for turn in turns for part in listed(turn.get("parts")) if _is_call(part)]
+    turns = history[sent:]
+    if span.name.endswith("Stream"):
+        # Its history is that of each chunk, one after another, and its parts are every turn's.
+        start = max(at for at in range(len(history)) if history[at : at + sent] == history[:sent])
+        turns = history[start + sent :]
+        parts = _after_the_calls_of(turns, parts)
+    if turns:
+        call.first_prompt = first_prompt
+        call.prompt = book.extend(first_prompt, read_messages(turns))
+        call.output = wire.choices_of([{"parts": parts}])
+
+
+def _may_be_functions(request: Mapping[str, Json]) -> bool:
+    """The SDK describes a function by JSON Schema."""
+    tools = listed(request.get("tools"))
+    declared = (each for tool in tools for each in listed(dig(tool, "function_declarations")))
+    return any(key.endswith("_json_schema") for declaration in declared for key in declaration)
+
+
+def _after_the_calls_of(turns: list[Json], parts: list[Json]) -> list[Json]:
+    earlier = sum(_is_call(part) for turn in turns for part in listed(turn.get("parts")))
     places = [place for place, part in enumerate(parts) if _is_call(part)]
-    repeats = earlier and [parts[place] for place in places[: len(earlier)]] == earlier
-    return parts[places[len(earlier) - 1] + 1 :] if repeats else parts
+    return parts[places[earlier - 1] + 1 :] if 0 < earlier <= len(places) else parts
 
 
 def _is_call(part: Json) -> bool:

@@ -45,6 +45,7 @@ _NOT_FLATTENED = re.compile(
 _OBJECT_REPR = re.compile(r"<[^\n]{1,200} at 0x[0-9a-fA-F]+>")
 _RESPONSE_IDS = (
     ("id",),
+    ("response_id",),
     ("raw", "id"),
     ("generations", 0, 0, "message", "kwargs", "response_metadata", "id"),
 )

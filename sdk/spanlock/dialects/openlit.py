@@ -1,7 +1,9 @@
-"""OpenLIT, which copies the system message to where instructions outside the history belong."""
+"""OpenLIT, whose messages follow the GenAI conventions but are not whole."""
 
 from spanlock.dialects.call import Call
+from spanlock.dialects.shapes import wire
 from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.values import PLACEHOLDER, text
 from spanlock.run.manifest import REQUESTS_IN_HISTORY
 from spanlock.run.span import Span
 
@@ -13,8 +15,13 @@ def applies(span: Span) -> bool:
 
 
 def read(span: Span, call: Call, book: PromptBook) -> None:
-    instructions = book.instructions(span.attributes.get("gen_ai.system_instructions"))
-    prompt = book.from_json(None, span.attributes[_MESSAGES])
+    attributes = span.attributes
+    instructions = book.instructions(attributes.get("gen_ai.system_instructions"))
+    prompt = book.from_json(None, attributes[_MESSAGES])
     if prompt and instructions and instructions in prompt.backwards():
-        call.prompt = prompt
-    call.unseen = frozenset({REQUESTS_IN_HISTORY})
+        call.prompt = prompt  # The instructions are only a copy of its system message.
+    if prompt and prompt.any_unbound:
+        call.unseen = frozenset({REQUESTS_IN_HISTORY})
+    is_responses_api = attributes.get("openai.api.type") == "responses"
+    if is_responses_api and '"tool_call"' in text(attributes, "gen_ai.output.messages"):
+        call.output = wire.choices_of([PLACEHOLDER])  # It keeps only the last call of a turn.

@@ -8,6 +8,7 @@ from spanlock.dialects.shapes.messages import as_choices, read_message
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.shapes.values import content, decoded, dig, first, numbered, structured, text
 from spanlock.run.canonical import Json, as_data
+from spanlock.run.manifest import UNANSWERED_REQUESTS
 from spanlock.run.message import Message
 from spanlock.run.span import Span
 
@@ -43,6 +44,8 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         call.prompt = call.prompt or book.from_flat(attributes, "gen_ai.prompt.", _message)
         if functions := numbered(attributes, "llm.request.functions."):
             call.tools = book.tools(functions)
+        if span.instrumentor.endswith("ollama"):
+            _note_what_ollamas_spans_lack(span, call)
         choices = [
             item for item in numbered(attributes, "gen_ai.completion.") if isinstance(item, Mapping)
         ]
@@ -51,6 +54,13 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         if said and call.output is None:
             count = decoded(first(attributes, "gen_ai.request.n", "gen_ai.request.choice.count"))
             call.output = as_choices(said, several=count not in (None, 1))
+
+
+def _note_what_ollamas_spans_lack(span: Span, call: Call) -> None:
+    if call.tools:
+        call.unseen |= {UNANSWERED_REQUESTS}
+    if span.attributes.get("llm.request.type") == "completion":
+        call.unseen |= {"prompt.system"}
 
 
 def _message(raw: Json) -> list[Message]:

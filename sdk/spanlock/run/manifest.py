@@ -27,6 +27,10 @@ REQUESTS_IN_HISTORY = "tool calls in history"
 """Among them where prompts lack these, and any turn that has nothing else."""
 UNANSWERED_REQUESTS = "tool calls that no later prompt shows"
 """Among them where responses lack their tool calls, which are then taken from the history."""
+EARLIER_CHUNKS = "all but the last chunk of a stream"
+"""Among them where an instrumentor keeps only that, and does not say which calls were streams."""
+INNER_ORDER = "which automatic function call a step ran in"
+"""Among them where a client's one span holds steps, and several tools that have no span."""
 LEFTOVER_WORK = "work left over from an earlier block"
 
 

@@ -54,6 +54,23 @@ def joined(messages: Sequence[Message]) -> Message:
     return Message("assistant", tuple(parts), messages[0].name if messages else "")
 
 
+def with_whole_texts(turn: Message) -> Message:
+    """A turn that was streamed may go into the history in pieces, cut wherever its chunks ended."""
+    if len(turn.parts) < 2:
+        return turn
+    parts: list[Part] = []
+    for is_text, group in groupby(turn.parts, _is_plain_text):
+        pieces = list(group)
+        if is_text and len(pieces) > 1:
+            pieces = [Part(kinds.TEXT, content("".join(piece.content.value for piece in pieces)))]
+        parts += pieces
+    return turn if len(parts) == len(turn.parts) else Message(turn.role, tuple(parts), turn.name)
+
+
+def _is_plain_text(part: Part) -> bool:
+    return part.type == kinds.TEXT and isinstance(part.content.value, str)
+
+
 def as_choices(turns: Sequence[Sequence[Message]], *, several: bool) -> tuple[Message, ...]:
     """Unless several choices were asked for, several messages are the items of one."""
     if several:

@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 
 from spanlock.dialects.shapes.link import Link
-from spanlock.dialects.shapes.messages import joined, read_messages, read_tools, settled
+from spanlock.dialects.shapes.messages import (
+    joined,
+    read_messages,
+    read_tools,
+    settled,
+    with_whole_texts,
+)
 from spanlock.dialects.shapes.openings import Opening
 from spanlock.dialects.shapes.results import in_request_order, requests_before
 from spanlock.dialects.shapes.standard import standard_messages
@@ -125,7 +131,7 @@ class PromptBook:
                     link = link.earlier  # type: ignore[assignment]
                 batch = held[::-1] + batch
                 batch = (
-                    [joined(batch)]
+                    [with_whole_texts(joined(batch))]
                     if role == "assistant"
                     else in_request_order(batch, requests_before(link))
                 )

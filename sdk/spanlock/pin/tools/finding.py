@@ -20,6 +20,8 @@ _FUNCTION_ATTRIBUTES = (
     "_run",
     "__wrapped__",
 )
+# Their decorators must go on running, for a pinned call to have the span that was recorded.
+_TRACERS = ("langfuse", "logfire", "mlflow", "openinference", "opentelemetry", "traceloop")
 
 
 def find_functions(entries: Iterable[object], wanted: Collection[str]) -> dict[str, Any]:
@@ -85,7 +87,7 @@ def code_holder(entry: Any) -> FunctionType | None:
         if isinstance(entry, type | partial):
             return None
         if function := _as_function(entry):
-            return function
+            return _inside_wrappers(function, _TRACERS)
         for attribute in _FUNCTION_ATTRIBUTES:
             if function := _as_function(getattr(entry, attribute, None)):
                 return _without_wrappers(function, entry)
@@ -100,9 +102,13 @@ def _as_function(value: object) -> FunctionType | None:
 def _without_wrappers(function: FunctionType, tool: object) -> FunctionType:
     """The framework's own wrappers go on running. The user's decorators are part of the tool."""
     modules = (sys.modules.get(kind.__module__) for kind in type(tool).__mro__)
-    libraries = {"pydantic"} | {
+    libraries = {
         _package(module.__name__) for module in modules if module and not _is_the_projects(module)
     }
+    return _inside_wrappers(function, {"pydantic", *_TRACERS, *libraries})
+
+
+def _inside_wrappers(function: FunctionType, libraries: Collection[str]) -> FunctionType:
     while _package(function.__globals__.get("__name__", "")) in libraries:
         if (inner := _as_function(getattr(function, "__wrapped__", None))) is None:
             break

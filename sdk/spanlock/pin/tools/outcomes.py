@@ -17,6 +17,7 @@ import msgspec
 
 from spanlock.dialects.native import INSTRUMENTOR
 from spanlock.dialects.shapes.values import decoded
+from spanlock.pin.tools import gemini
 from spanlock.run.canonical import Json, as_data, jsonable
 from spanlock.run.content import Content
 from spanlock.run.step import Step
@@ -45,8 +46,10 @@ def as_value(step: Step, function: Callable[..., Any] | None, typed: Content | N
         gives_text = wanted is str or (wanted is Any and not _SERIALISERS.isdisjoint(names))
         opened = _opened(value)
         value = opened if isinstance(opened, str) or not gives_text else value
-    if step.evidence == "inferred" and "google" in step.instrumentor:
-        value = _without_geminis_wrapper(value, function)
+    if step.evidence == "inferred" and gemini.is_automatic_call():
+        value = gemini.automatic_outcome(value)
+    elif step.evidence == "inferred" and "google" in step.instrumentor:
+        value = gemini.without_callers_wrapper(value, _code_of(function))
     return value if wanted is Any else _converted(value, wanted)
 
 
@@ -83,16 +86,6 @@ def _unwrapped(value: Json) -> Json:
     ):
         return _unwrapped(*value.values())
     return None if value in ("", []) else value
-
-
-def _without_geminis_wrapper(value: Json, function: Callable[..., Any] | None) -> Json:
-    """Gemini takes only objects, so callers wrap a result, unless the function itself does."""
-    data = as_data(value)
-    if not isinstance(data, dict) or set(data) not in ({"result"}, {"output"}):
-        return value
-    ((key, inner),) = data.items()
-    constants = getattr(_code_of(function), "co_consts", ())
-    return data if key in constants or (key,) in constants else inner
 
 
 def _code_of(function: Callable[..., Any] | None) -> CodeType | None:

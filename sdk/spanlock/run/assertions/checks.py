@@ -12,6 +12,7 @@ from spanlock.run.assertions.unknowns import (
     stepless_calls,
     unknown_answer,
     unknown_args,
+    unknown_order,
     unknown_steps,
 )
 from spanlock.run.canonical import Json, digest_of
@@ -103,6 +104,7 @@ def check(expectation: Expectation, run: Run, *, structure_only: bool = False) -
     if name == "called" and expectation.tools:
         return _called(expectation, run, unknown)
     if name == "order" and expectation.tools:
+        unknown = unknown or unknown_order(run)
         return Finding("not graded", unknown) if unknown else _order(expectation.tools, run)
     if name == "max_steps" and expectation.at_most is not None:
         if len(run.steps) > expectation.at_most:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from spanlock.run.content import HIDDEN, Content
-from spanlock.run.manifest import MERGED_MODEL_CALLS
+from spanlock.run.manifest import INNER_ORDER, MERGED_MODEL_CALLS, UNANSWERED_REQUESTS
 from spanlock.run.message import Part
 from spanlock.run.run import Run, answer_content
 from spanlock.run.step import Step, arguments_of
@@ -29,8 +29,15 @@ def unknown_steps(run: Run) -> str | None:
     return lost_spans(run)
 
 
+def unknown_order(run: Run) -> str | None:
+    is_unknown = INNER_ORDER in run.manifest.boundary.not_captured
+    return f"nothing shows {INNER_ORDER}" if is_unknown else None
+
+
 def stepless_calls(run: Run, names: Sequence[str]) -> str | None:
     """An output tool, or one that the provider runs itself, is called but makes no step."""
+    if names and UNANSWERED_REQUESTS in run.manifest.boundary.not_captured:
+        return f"the instrumentor does not record {UNANSWERED_REQUESTS}"
     outputs = (step.exchange.said() for step in run.steps if step.exchange and names)
     parts = (part for said in outputs for message in said[:1] for part in message.parts)
     name = next((name for part in parts for name in names if _may_call(part, name)), None)

@@ -1,0 +1,34 @@
+"""Gemini takes only objects as results, so those in a prompt are wrapped."""
+
+import sys
+import traceback
+from types import CodeType
+
+from spanlock.run.canonical import Json, as_data
+
+_BEFORE_THE_CAUSE = " because of error "
+
+
+def is_automatic_call() -> bool:
+    """Whether Google's SDK is calling the tool itself."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(
+        frame.f_globals.get("__name__") == "google.genai._extra_utils" for frame, _ in frames
+    )
+
+
+def automatic_outcome(sent: Json) -> Json:
+    """What the function returned, or raised, for the SDK to have sent this."""
+    data = as_data(sent)
+    if isinstance(data, dict) and set(data) == {"error"}:
+        raise RuntimeError(str(data["error"]).partition(_BEFORE_THE_CAUSE)[2])
+    return data["result"] if isinstance(data, dict) and set(data) == {"result"} else sent
+
+
+def without_callers_wrapper(sent: Json, code: CodeType | None) -> Json:
+    """Code that calls its own tools wraps a result too, unless the function does."""
+    data = as_data(sent)
+    if not isinstance(data, dict) or set(data) not in ({"result"}, {"output"}):
+        return sent
+    ((key, inner),) = data.items()
+    return data if code and key in code.co_consts else inner
