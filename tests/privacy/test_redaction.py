@@ -146,7 +146,10 @@ def test_prune_deletes_only_blocks_that_no_bundle_uses(redact, store, cli, tmp_p
     (tmp_path / "pyproject.toml").touch()
     kept, gone = redact(variant()), redact(variant("prompt_edit"), "gone")
     (store / "notes.txt").touch()
-    cli("prune", tmp_path)
+    (other := tmp_path / "other").mkdir()
+    redact(variant("args_change"), "other/run")
+    cli("prune", other)
+    (other / "run.parquet").unlink()
     assert load(gone).open_blocks().answer == variant().answer
     gone.write_bytes(gone.read_bytes()[:-9])
     assert cli("prune", tmp_path).returncode == 2

@@ -15,12 +15,12 @@ def prune(
         Argument(
             exists=True,
             file_okay=False,
-            help="Every folder that has bundles which use the store. The default is the project.",
+            help="Folders outside the project whose bundles use the store too.",
         ),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only count what would go.")] = False,
 ) -> None:
-    """Delete the blocks in SPANLOCK_STORE that no bundle in this checkout uses.
+    """Delete the blocks in SPANLOCK_STORE that no bundle of the project or of FOLDERS uses.
 
     Example: spanlock prune --dry-run
     """
@@ -39,7 +39,7 @@ def prune(
     store = BlockStore(location)
     stored = store.ids()  # Listed first, so that a block which is written meanwhile is spared.
     used: set[str] = set()
-    folders = folders or [_project(Path.cwd())]
+    folders = [_project(Path.cwd()), *(folders or ())]
     for path in (
         path for folder in folders for path in folder.rglob("*.parquet") if path.is_file()
     ):
