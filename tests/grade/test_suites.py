@@ -52,7 +52,7 @@ def saved(name, days_ago=0, **details):
 def test_a_suite_through_record_replay_and_renewal(spanlock_here, monkeypatch):
     Path("agent.py").write_text(TINY_AGENT)
     Path("cases.jsonl").write_text(
-        '{"name": "oslo", "input": "Oslo", "expect": {"called": "look_up"}}'
+        '{"name": "oslo", "input": "Oslo", "checks": {"called": "look_up"}}'
     )
     write_suite("target_version=1, options={'pin': 'tools'}", "cases.jsonl")
     missing = spanlock_here("replay", "--suite", "suite.py", status=2)
@@ -328,7 +328,7 @@ def test_regrade_scrubs_and_redacts_as_the_suite_says_and_names_what_it_skips(
 def test_a_copy_of_a_cases_bundle_keeps_its_checks(spanlock_here):
     Path("agent.py").write_text(TINY_AGENT)
     write_suite(
-        "graders=[lambda run: True]", cases=[OSLO[0] | {"expect": {"never_called": "look_up"}}]
+        "graders=[lambda run: True]", cases=[OSLO[0] | {"checks": {"never_called": "look_up"}}]
     )
     spanlock_here("record", "--suite", "suite.py", status=1)
     Path("copy.parquet").write_bytes(Path("replays/s/oslo.parquet").read_bytes())

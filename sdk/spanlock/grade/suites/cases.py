@@ -15,7 +15,7 @@ from spanlock.run.canonical import parse_json
 from spanlock.run.run import Run
 
 Cases: TypeAlias = Sequence[Mapping[str, Any]] | str | os.PathLike[str]
-_KEYS = ("name", "input", "expect", "graders")
+_KEYS = ("name", "input", "checks", "graders")
 _EXAMPLE = '{"name": "lost-card", "input": "I lost my card."}'
 
 
@@ -69,10 +69,10 @@ def _case(entry: object, bundles: Path) -> SuiteCase:
         raise SpanlockError(f"a case needs a name and an input, as in {_EXAMPLE}.")
     if unknown := [key for key in entry if key not in _KEYS]:
         raise SpanlockError(f"{unknown[0]!r} is not a case's key. Use {', '.join(_KEYS)}.")
-    checks = entry.get("expect", [])
+    checks = entry.get("checks", [])
     checks = checks if isinstance(checks, list | tuple) else [checks]
     if not all(isinstance(group, Mapping) for group in checks):
-        raise SpanlockError('expect takes an object, or a list of them: {"called": "order_card"}.')
+        raise SpanlockError('checks takes an object, or a list of them: {"called": "order_card"}.')
     graders = [*(Checks(**group) for group in checks), *as_graders(entry.get("graders", ()))]
     name = str(entry["name"]) if type(entry["name"]) is int else entry["name"]
     return SuiteCase(name, bundle_path(bundles, name), [entry["input"]], graders)
