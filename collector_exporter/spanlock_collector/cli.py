@@ -135,12 +135,18 @@ def gate(
     service: Annotated[str | None, _option("NAME", "Only this service.name.")] = None,
     service_version: Annotated[str | None, _option("TEXT", "Only this service.version.")] = None,
     require_all: Annotated[
-        bool, typer.Option("--require-all", help="Inconclusive unless every baseline was run.")
+        bool,
+        typer.Option(
+            "--require-all", help="Inconclusive unless every baseline was run.", show_envvar=False
+        ),
     ] = False,
     wait: Annotated[
         float, _option("SECONDS", "The longest to wait for runs that are on their way.", min=0)
     ] = 600,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Annotated[
+        bool,
+        typer.Option("--json", help="Print JSON.", allow_from_autoenv=False, show_envvar=False),
+    ] = False,
 ) -> None:
     """Sum up the stored verdicts of a time window, and exit as `spanlock diff` does.
 

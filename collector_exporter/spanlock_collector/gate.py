@@ -127,8 +127,8 @@ class Summary:
             )
         if not self.counts.total():
             yield (
-                "Nothing was compared. Start the collector with --baselines, and give each run the "
-                "attribute spanlock.case or a baseline's input."
+                f"Nothing was compared. Start the collector with --out {self._output.shown} and "
+                "--baselines, and give each run the attribute spanlock.case or a baseline's input."
             )
         for (verdict, _), found in self._ranked()[:1]:
             if verdict != "diverged":

@@ -78,3 +78,13 @@ def test_where_the_code_calls_its_tools_a_function_may_wrap_its_own_result():
     step = spanlock.load(recorded("gemini_openinference")).steps[1]
     plain = as_value(step, tools([])[0])
     assert (type(plain), as_value(step, wraps_it)) == (str, {"result": plain})
+
+
+def test_a_call_that_only_an_override_asks_for_needs_an_override_too(bundle):
+    functions = tools([])
+    asks = spanlock.Override(2, tool_calls=[("search_docs", {"query": "more"})])
+    with (
+        pytest.raises(spanlock.ReplayError, match="Give it an Override too"),
+        spanlock.replay(bundle, tools=functions, overrides=asks),
+    ):
+        ask(functions)

@@ -343,3 +343,32 @@ def test_a_test_without_a_block_runs_once_however_often_the_others_do(project, m
 def test_a_flag_that_cannot_be_honoured_in_ci_is_a_usage_error(flag, project, monkeypatch):
     monkeypatch.setenv("CI", "true")
     assert pytest_in(project, flag).ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_a_report_file_quotes_the_block_store_only_when_asked(project, monkeypatch):
+    for name, value in {"REDACT": "1", "KEY": "k", "STORE": str(project.path / "store")}.items():
+        monkeypatch.setenv(f"SPANLOCK_{name}", value)
+    pytest_in(project, "--record", passed=1)
+    edit(project.agent, "brief", "terse")
+    for flags, is_quoted in (((), False), (("--spanlock-reveal",), True)):
+        reports = [f"--spanlock-report=r.{suffix}" for suffix in ("md", "json", "xml")]
+        assert "brief" in pytest_in(project, *reports, *flags, failed=1).text
+        assert ["brief" in file.read_text() for file in project.path.glob("r.*")] == [is_quoted] * 3
+
+
+def test_a_semantic_pass_warns_of_a_tool_that_now_fails(project):
+    keep(project)
+    edit(project.agent, 'return {"city": city, "sky": "clear"}', "raise OSError")
+    edit(project.agent, "    look_up(city)\n", "    with suppress(OSError): look_up(city)\n")
+    edit(project.agent, "import spanlock", "import spanlock\nfrom contextlib import suppress")
+    assert (
+        "Not compared: that look_up now fails." in pytest_in(project, "--semantic", passed=1).text
+    )
+
+
+def test_a_bundle_from_before_a_scrub_setting_is_pointed_out(project):
+    pytest_in(project, "--record", passed=1)
+    with_options(project, 'scrub="sky"')
+    assert "recorded before a scrub setting" in pytest_in(project, failed=1).text
+    pytest_in(project, "--re-record", passed=1)
+    assert "scrub setting" not in pytest_in(project, passed=1).text

@@ -92,7 +92,7 @@ def test_a_path_and_a_hook():
         {"id": 12, "name": "someone"},
         {"id": placeholder("12"), "name": "someone"},
     )
-    with pytest.raises(SpanlockError, match="transform hook gave KeyError") as caught:
+    with pytest.raises(SpanlockError, match="transform hook raised KeyError") as caught:
         run_of("private", transform={}.__getitem__)
     assert "private" not in str(caught.value)
 

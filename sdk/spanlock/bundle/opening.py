@@ -15,6 +15,8 @@ from spanlock.run.rewriting import Rewriter
 from spanlock.run.run import Run
 from spanlock.run.step import Step
 
+_RECORD_AGAIN = "pytest --re-record, or for a suite, spanlock record --force"
+
 
 class _Opener(Rewriter):
     def __init__(self, fetch: Callable[[str, int], Json]) -> None:
@@ -41,7 +43,7 @@ def opened(run: Run, location: str | None) -> Run:
     if not run.manifest.has_blocks:
         raise MissingBlockError(
             f"{run.origin} is redacted, and was recorded with no block store to hold its content. "
-            "Set SPANLOCK_STORE and record it again: pytest --re-record"
+            f"Set SPANLOCK_STORE and record it again: {_RECORD_AGAIN}"
         )
     store = BlockStore(location) if location else None
     values: dict[str, Json] = {}
@@ -57,8 +59,7 @@ def opened(run: Run, location: str | None) -> Run:
                 )
                 raise MissingBlockError(
                     f"{run.origin} needs the block {block_id} for step {step}, but {cause}. Set "
-                    "SPANLOCK_STORE to the store that has it, or record it again: pytest "
-                    "--re-record"
+                    f"SPANLOCK_STORE to the store that has it, or record it again: {_RECORD_AGAIN}"
                 )
             values[block_id] = msgspec.json.decode(data)
         return values[block_id]

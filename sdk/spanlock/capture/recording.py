@@ -36,7 +36,7 @@ class Recording:
     @property
     def run(self) -> Run:
         if self.block is None or self.block.is_open:
-            raise SpanlockError("The run is not finished. Read `.run` after the `with` block.")
+            raise SpanlockError("The run is not finished. Read it after the `with` block.")
         if self._run is None:
             self._run = self._assemble(self.block)
         return self._run

@@ -83,7 +83,10 @@ def check(request: Request, bundle: Path, command: list[str]) -> NoReturn:
     case = CaseResult(name=bundle.stem, operation=request.operation)
     case.describe_bundle(expected, str(bundle))
     case.describe_execution(
-        result, result.render(voice), strict_only=request.strict_only or settings.strict_only
+        result,
+        result.render(voice),
+        strict_only=request.strict_only or settings.strict_only,
+        bundle=expected,
     )
     case.spending = spending_of(expected if replays else run, {}, recorded=replays)
     configuration = Configuration(settings.target_version, is_whole=False)

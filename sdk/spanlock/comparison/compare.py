@@ -1,6 +1,7 @@
 """Two runs in, a verdict out."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from spanlock.comparison.blind_spots import blind_spots
 from spanlock.comparison.difference import Divergence
@@ -12,6 +13,7 @@ from spanlock.comparison.walk import Walk
 from spanlock.errors import SpanlockError
 from spanlock.run.manifest import EARLIER_CHUNKS, UNANSWERED_REQUESTS
 from spanlock.run.masks import MaskSpec
+from spanlock.run.places import place_in
 from spanlock.run.run import Run
 from spanlock.run.summary import step_count, steps_digest
 from spanlock.scope.verdict import ScopeCheck, compare_scopes
@@ -52,11 +54,13 @@ def compare(
 def compare_with(expected: Run, actual: Run, options: Options) -> Comparison:
     lens = Lens(expected, actual, options)
     scope = compare_scopes(expected.manifest.scope, actual.manifest.scope)
-    alike = _are_alike(lens)
-    divergences, not_compared = ([], _not_compared(lens, ())) if alike else _walked(lens, scope)
+    if _are_alike(lens):
+        found = Outcome(lens, [], [], _not_compared(lens, ()), scope)
+    else:
+        found = _walked(lens, scope)
     gaps = [("expected", gap) for gap in (*blind_spots(expected, lens), *lens.doubts)]
     gaps += [("actual", gap) for gap in blind_spots(actual, lens)]
-    return Comparison(Outcome(lens, divergences, gaps, not_compared, scope))
+    return Comparison(replace(found, gaps=gaps))
 
 
 def _are_alike(lens: Lens) -> bool:
@@ -73,15 +77,29 @@ def _are_alike(lens: Lens) -> bool:
     )
 
 
-def _walked(lens: Lens, scope: ScopeCheck) -> tuple[list[Divergence], list[str]]:
+def _walked(lens: Lens, scope: ScopeCheck) -> Outcome:
     walk = Walk(lens, strict=lens.options.strict)
     divergences = walk.divergences if lens.expected.steps and lens.actual.steps else []
-    not_compared = _not_compared(lens, walk.not_compared)
+    excused = [] if lens.options.strict else _new_failures(lens, walk)
     if scope.verdict == "mismatch" and (first := _reworded_first(lens, walk)):
         decisions = Walk(lens, strict=False).divergences if lens.options.strict else divergences
         divergences = [found for found in decisions if not _is_rewording(found)]
-        not_compared.append(f"wording from step {first.step} on, as the scopes differ")
-    return divergences, not_compared
+        excused.append(f"wording from step {first.step} on, as the scopes differ")
+    not_compared = [*_not_compared(lens, walk.not_compared), *excused]
+    return Outcome(lens, divergences, [], not_compared, scope, excused)
+
+
+def _new_failures(lens: Lens, walk: Walk) -> list[str]:
+    """A failure is a result and no decision, but whoever runs today's tools wants to know."""
+    names = (
+        new.name
+        for index, new in sorted(walk.partners.items())
+        if new.kind != "model"
+        and new.error is not None
+        and lens.expected.steps[index].error is None
+        and not lens.ignores(place_in(new, "error"))
+    )
+    return [f"that {name} now fails" for name in dict.fromkeys(names)]
 
 
 def _is_rewording(found: Divergence) -> bool:

@@ -1,5 +1,6 @@
 """All that a comparison found, from which its report and its JSON are made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -21,6 +22,8 @@ class Outcome:
     """Each with the run that has it: `expected` or `actual`."""
     not_compared: list[str]
     scope: ScopeCheck
+    excused: Sequence[str] = ()
+    """Those among `not_compared` that are known to differ, and are worth a warning."""
 
     @property
     def verdict(self) -> Verdict:

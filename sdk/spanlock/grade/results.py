@@ -5,11 +5,13 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct, field
 
+from spanlock.comparison.lines import place_line
 from spanlock.grade.graders.grading import Scores, scores_of
 from spanlock.grade.usage import Spending
 from spanlock.pin.execution import Execution, Reexecution, step_counts
 from spanlock.pin.result import ControlledReplay
 from spanlock.run.assertions.grades import Grade, named_apart, shortfalls
+from spanlock.run.display import printable
 from spanlock.run.manifest import SuiteVersions
 from spanlock.run.run import Run
 
@@ -28,6 +30,9 @@ Status: TypeAlias = Literal[
 ]
 RECORD, REGRADE = "record", "regrade"
 REEXECUTION, REPLAY = Reexecution.operation, ControlledReplay.operation
+_HOW_TO_REVEAL = (
+    "The bundle is redacted. To quote its block store, add --reveal (in pytest, --spanlock-reveal)."
+)
 CANNOT_SHOW = {
     RECORD: "A recording is one sample of the agent, and is compared with nothing.",
     REEXECUTION: Reexecution.cannot_show,
@@ -98,7 +103,10 @@ class CaseResult(Struct, kw_only=True):
         unseen = (f"{gap.field} ({gap.reason})" for gap in manifest.gaps)
         self.boundary.not_captured = [*manifest.boundary.not_captured, *dict.fromkeys(unseen)]
 
-    def describe_execution(self, result: Execution, report: str, *, strict_only: bool) -> None:
+    def describe_execution(
+        self, result: Execution, report: str, *, strict_only: bool, bundle: Run | None = None
+    ) -> None:
+        """`bundle` is the expected run as it is stored. A report quotes no more than that holds."""
         boundary = self.boundary
         boundary.pinned, boundary.overridden = result.pinned, result.overridden
         boundary.live = result.live
@@ -108,8 +116,19 @@ class CaseResult(Struct, kw_only=True):
         }
         if (verdict := result.verdict) != "match":
             self.status, self.cause, self.detail = verdict, result.cause, report
+            if verdict == "diverged" and bundle is not None and _was_opened(bundle, result):
+                self._withhold_text(result)
         elif strict_only and (scope := result.outcome.scope).verdict == "mismatch":
             self.status, self.cause = "out of scope", scope.report
+
+    def _withhold_text(self, result: Execution) -> None:
+        assert self.comparison is not None
+        lines = [f"REFUSED: {printable(reason)}" for reason in self.comparison.get("refusals", ())]
+        if (first := result.divergence) is not None:
+            self.comparison["divergence"]["token"] = None
+            self.cause = self.cause if lines else place_line(first)
+            lines.append(f"DIVERGENCE at step {first.step}: {place_line(first)}")
+        self.detail = "\n".join([*lines, _HOW_TO_REVEAL])
 
     def conclude(self, grades: list[Grade], *, strict_freshness: bool = False) -> None:
         """Settle the status. A grade can spoil a match, and can never mend anything."""
@@ -133,3 +152,10 @@ class CaseResult(Struct, kw_only=True):
 
     def end(self, status: Status, cause: str, detail: str = "") -> None:
         self.status, self.cause, self.detail = status, cause, detail or self.detail
+
+
+def _was_opened(bundle: Run, result: Execution) -> bool:
+    """Whether a redacted bundle was compared by its blocks, and nobody asked to see those."""
+    lens = result.outcome.lens
+    levels = (bundle.manifest.content, lens.expected.manifest.content)
+    return levels[0] == "redacted" != levels[1] and not lens.options.reveal

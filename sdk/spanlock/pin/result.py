@@ -121,9 +121,7 @@ class ControlledReplay(Execution):
                         f"This may change on every run. If it is meant to, add {voice.mask(mask)}"
                     )
                 )
-            lines.append(
-                f"If the change is intended, record it live: {printable(self._record_again)}"
-            )
+            lines.append(self._last_advice())
         elif self.verdict == "inconclusive":  # An inconclusive report ends in its own advice.
             lines.sort(key=lambda line: line.startswith("Next: "))
         return "\n".join(lines)
@@ -138,6 +136,12 @@ class ControlledReplay(Execution):
             "refusals": self._journal.refusals,
             "caveats": self.caveats,
         }
+
+    def _last_advice(self) -> str:
+        first, found = self._journal.first_override, self.outcome.divergences[0]
+        if first is not None and found in self._journal.misses and found.step > first:
+            return "The bundle has no answer for this call. Give it an Override too."
+        return f"If the change is intended, record it live: {printable(self._record_again)}"
 
     def _unanswered(self) -> list[str]:
         misses = [

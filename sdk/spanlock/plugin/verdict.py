@@ -44,7 +44,7 @@ def failure_of(case: "Case", run: Run) -> str | None:
     lines = _compare(case, run)
     grades = case.block.session.grades(run, redacted=case.level == "redacted")
     case.result.conclude(grades, strict_freshness=case.terms.policy.strict)
-    lines += _unmet_assertions(case, run) + _staleness(case)
+    lines += _unmet_assertions(case, run) + _staleness(case) + _newer_scrubbing(case, run)
     if case.result.status in ("passed", "recorded"):
         return None
     case.entry.status, case.entry.cause = _STATUSES[case.result.status], case.result.cause
@@ -59,7 +59,9 @@ def explanation_of(case: "Case") -> str:
         return ""
     if (execution := case.block.result) is not None:
         if not case.records:
-            case.result.describe_execution(execution, execution.render(voice), strict_only=False)
+            case.result.describe_execution(
+                execution, execution.render(voice), strict_only=False, bundle=case.expected
+            )
         if execution.divergence or isinstance(execution, ControlledReplay):
             lines.append(execution.render(voice, colour=case.ledger.has_colour()))
     return "\n".join(lines + _playback(case, case.block.run))
@@ -79,7 +81,9 @@ def _compare(case: "Case", run: Run) -> list[str]:
         result.boundary.live = step_counts(run.steps)
         return []
     strict_only = case.terms.strict_only and not replays
-    result.describe_execution(execution, execution.render(case.voice()), strict_only=strict_only)
+    result.describe_execution(
+        execution, execution.render(case.voice()), strict_only=strict_only, bundle=case.expected
+    )
     if execution.verdict != "match":
         entry.is_pinned = replays and not case.terms.plan.overrides
         if execution.outcome.divergences and execution.cause == cause_line(execution.outcome):
@@ -90,6 +94,7 @@ def _compare(case: "Case", run: Run) -> list[str]:
         return [result.cause, advice]
     entry.status = "replayed" if replays else "matched"
     entry.not_compared = execution.outcome.not_compared
+    entry.warnings += [f"Not compared: {printable(text)}." for text in execution.outcome.excused]
     if isinstance(execution, ControlledReplay):
         entry.notes += execution.caveats[:2]
         entry.warnings += execution.caveats[2:] if not case.terms.plan.overrides else []
@@ -121,6 +126,17 @@ def _staleness(case: "Case") -> list[str]:
     lines = [f"Stale: {why}. To renew it: {case.re_record()}" for why in case.result.stale]
     case.entry.warnings += [] if case.terms.policy.strict else lines
     return lines if case.terms.policy.strict else []
+
+
+def _newer_scrubbing(case: "Case", run: Run) -> list[str]:
+    """The bundle may still hold what is now scrubbed, and may differ for that alone."""
+    if case.records or not case.expected or case.expected.manifest.test != case.entry.test:
+        return []
+    if set(run.manifest.scrubbed) <= set(case.expected.manifest.scrubbed):
+        return []
+    line = f"A bundle was recorded before a scrub setting. To apply it: {case.re_record()}"
+    case.entry.warnings.append(line)
+    return [line]
 
 
 def _playback(case: "Case", run: Run) -> list[str]:

@@ -14,6 +14,7 @@ from spanlock.pin.fitness import fit_for
 from spanlock.plugin.case import Case
 from spanlock.plugin.causes import describe_divergence
 from spanlock.plugin.dates import date_warning
+from spanlock.plugin.misspelling import spelling_warning
 from spanlock.run.assertions.checks import assertion_identities
 from spanlock.run.display import applicable
 from spanlock.run.privacy.redacted import readable_if_possible
@@ -54,6 +55,7 @@ def write_bundle_of(case: Case) -> None:
         sampling_warning(run) if is_live_later else None,
         no_model_warning(run),
         date_warning(run, case.terms, case.voice()),
+        spelling_warning(run),
         _pin_warning(case, run),
     )
     entry.warnings += filter(None, warnings)

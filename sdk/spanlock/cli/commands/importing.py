@@ -83,6 +83,11 @@ def import_runs(
             "--test and --target go together, and without -o. Write: --test FILE --target "
             "module:function"
         )
+    if test and content == "standard":
+        raise SpanlockError(
+            "--test pins tools, whose results a standard bundle lacks. Drop --content, or give "
+            "--content redacted."
+        )
     privacy = load_privacy().plus(scrub or ())
     privacy.level(content)  # A bad level is refused before anything is read.
     importer = Importer(

@@ -104,6 +104,7 @@ def replay(
     mask: p.MaskAll = None,
     mask_in: p.MaskIn = None,
     unordered: p.Unordered = None,
+    reveal: p.Reveal = False,
     strict_freshness: p.StrictFreshness = False,
     report: p.Reports = None,
     as_json: p.AsJson = False,
@@ -123,7 +124,7 @@ def replay(
         jobs,
         report or (),
         as_json,
-        p.options_of(False, ignore, mask, mask_in, unordered),
+        p.options_of(False, ignore, mask, mask_in, unordered, reveal=reveal),
         pin_prompts=pin_prompts,
         strict_freshness=strict_freshness,
     )

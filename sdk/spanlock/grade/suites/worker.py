@@ -75,7 +75,9 @@ def _attempt(job: Job, case: CaseResult) -> bytes:
     run, result = run_target(job, expected, privacy)
     voice = Voice(job.record_again, "--semantic", "--reveal", job.record_again, flags=True)
     if result is not None:
-        case.describe_execution(result, result.render(voice), strict_only=job.strict_only)
+        case.describe_execution(
+            result, result.render(voice), strict_only=job.strict_only, bundle=expected
+        )
     else:
         case.boundary.live = step_counts(run.steps)
         itself = compare_with(run, run, job.options).outcome

@@ -9,7 +9,8 @@ def needed_key(run: Run) -> Key:
     if run.key is None:
         raise SpanlockError(
             f"{run.origin or 'The run'} is redacted with a key, and SPANLOCK_KEY is missing or "
-            "wrong. Set it to the key that the bundle was recorded with."
+            "wrong. Set it to the key that the bundle was recorded with. To change the key, delete "
+            "the bundle and record it again."
         )
     return run.key
 

@@ -198,9 +198,10 @@ class Scrubber(Rewriter):
             except Exception as error:  # Its message may hold the very text that it was to scrub.
                 result = error
             if not isinstance(result, str):
+                did = "raised" if isinstance(result, Exception) else "returned"
                 raise SpanlockError(
-                    f"The transform hook gave {type(result).__name__} in place of text, so nothing "
-                    "is written or compared. Make it return a string for every string."
+                    f"The transform hook {did} {type(result).__name__}, so nothing is written or "
+                    "compared. Make it return a string for every string."
                 )
             text = result
         return text
