@@ -2,6 +2,8 @@
 
 # Each module, with its functions that only word a report.
 MODULES = {
+    "spanlock.assemble.inner_turns": "",
+    "spanlock.assemble.unseen_requests": "",
     "spanlock.comparison.align": "",
     "spanlock.comparison.answers": "",
     "spanlock.comparison.blind_spots": "",
@@ -55,6 +57,7 @@ MODULES = {
 }
 
 TESTS = [
+    "assemble",
     "bundle",
     "collector",
     "comparison",
