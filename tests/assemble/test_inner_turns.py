@@ -130,3 +130,13 @@ def test_concurrent_requests_keep_their_tools_in_lanes_of_their_own():
         return trace.run()
 
     assert compare(run(2, 5), run(5, 2))
+
+
+@pytest.mark.parametrize(("has_tool", "result"), [(True, "not graded"), (False, "passed")])
+def test_a_call_stands_for_several_only_if_a_tool_ran_somewhere_inside_it(has_tool, result):
+    outer = (trace := Trace(0, OFFICIAL)).model("Go.", "Done.", at=(0, 9))
+    between = trace.span("http", at=(1, 8), parent=outer)
+    if has_tool:
+        trace.tool("refund", at=(2, 4), parent=between)
+    (grade,) = regrade(trace.run(), [Checks(max_steps=2)]).grades
+    assert grade.result == result

@@ -64,3 +64,18 @@ def test_a_response_that_was_hidden_on_purpose_stays_a_gap():
 def test_a_result_finds_a_request_that_has_its_id_only_in_the_history():
     step = conversation(asks=True, ids=(None, "call_1")).run().steps[1]
     assert (step.evidence, step.result) == ("inferred", "ok")
+
+
+def test_a_failed_attempt_asked_for_nothing():
+    trace = conversation()
+    trace.model("Go.", None, OFFERED, at=(6, 8), error="timed out")
+    assert trace.run().steps[0].exchange.requests()
+
+
+def test_a_call_that_the_user_answered_in_words_is_not_taken_for_a_request():
+    trace = conversation()
+    history = json.loads(trace.spans[1].attributes["gen_ai.input.messages"])
+    trace.spans[1].attributes["gen_ai.input.messages"] = json.dumps(
+        [*history[:2], text("user", "No.")]
+    )
+    assert outline(trace.run()) == "model model"
