@@ -38,7 +38,7 @@ StructureOnly = Annotated[
     bool, Option("--structure-only", help="Compare what there is, though content is missing.")
 ]
 Reveal = Annotated[
-    bool, Option("--reveal", help="Show values that the other run keeps only as fingerprints.")
+    bool, Option("--reveal", help="Show values that a bundle keeps only as fingerprints or blocks.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Content = Annotated[
