@@ -5,7 +5,7 @@ import json
 import pytest
 
 from spanlock import Checks, compare, regrade
-from support.spans import Trace, found, outline
+from support.spans import Trace, found, outline, text
 
 OPENINFERENCE = "openinference.instrumentation.google_genai"
 OPENLLMETRY = "opentelemetry.instrumentation.google_generativeai"
@@ -41,12 +41,12 @@ def openinference(trace, calls, last=({"text": "Done."},), name="GenerateContent
     return trace.span(name, attributes, instrumentor=OPENINFERENCE, **where)
 
 
-def openllmetry(trace, reply="Done.", tokens=2, **where):
+def openllmetry(trace, reply="Done.", tokens=2, prompt="Go.", **where):
     extra = {
         "gen_ai.tool.definitions": '[{"name": "refund"}]',
         "gen_ai.usage.output_tokens": tokens,
     }
-    return trace.model("Go.", reply, extra, instrumentor=OPENLLMETRY, **where)
+    return trace.model(prompt, reply, extra, instrumentor=OPENLLMETRY, **where)
 
 
 def test_a_model_call_inside_a_tool_is_no_double_of_the_call_around_it():
@@ -108,7 +108,9 @@ def test_functions_that_the_code_calls_itself_leave_no_gap():
         "parts": [{"type": "tool_call", "name": "refund", "arguments": {}}],
     }
     openllmetry(trace := Trace(0), asks)
-    openllmetry(trace)
+    assert compare(trace.run(), trace.run()).verdict == "inconclusive"  # It may be at its limit.
+    reply = {"role": "tool", "parts": [{"type": "tool_call_response", "response": "ok"}]}
+    openllmetry(trace, prompt=[text("user", "Go."), asks, reply])
     result = compare(trace.run(), trace.run(), "semantic")
     assert result and result.to_dict()["not_compared"] == ["all but the last chunk of a stream"]
 
@@ -140,3 +142,8 @@ def test_a_call_stands_for_several_only_if_a_tool_ran_somewhere_inside_it(has_to
         trace.tool("refund", at=(2, 4), parent=between)
     (grade,) = regrade(trace.run(), [Checks(max_steps=2)]).grades
     assert grade.result == result
+
+
+def test_a_request_for_a_declared_tool_leaves_no_gap():
+    openinference(trace := Trace(0), None, [request("refund")])
+    assert compare(trace.run(), trace.run())

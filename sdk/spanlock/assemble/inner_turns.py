@@ -20,8 +20,7 @@ def unfold_turns(nodes: list[Node]) -> list[Gap]:
     if not clients:
         return []
     inside = _steps_inside(nodes)
-    # Where a response's requests reach the code, it is the code that runs those tools.
-    run_by_code = {client.call.tools for client in clients if client.call.asks_for_tools}
+    run_by_code = {client.call.tools for client in clients if _was_given_results(client)}
     gaps = []
     for client in clients:
         call, steps = client.call, inside[client]
@@ -33,6 +32,12 @@ def unfold_turns(nodes: list[Node]) -> list[Gap]:
             nodes.append(span_around([client]))
             client.call = replace(call, unseen=call.unseen | {MERGED_MODEL_CALLS})
     return gaps
+
+
+def _was_given_results(client: Node) -> bool:
+    """A request alone proves less: a client hands one back when it reaches its limit of calls."""
+    given = client.call.first_prompt or client.call.prompt
+    return given is not None and given.message.role == "tool"
 
 
 def _steps_inside(nodes: list[Node]) -> dict[Node | None, list[Node]]:

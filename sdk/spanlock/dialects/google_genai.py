@@ -47,8 +47,9 @@ def _read_openinference(span: Span, call: Call, book: PromptBook) -> None:
         mapping(span.attributes.get(f"{side}.value")) for side in ("input", "output")
     )
     history = response.get("automatic_function_calling_history")
-    if history is None and _may_be_functions(request):  # The call failed, or keeps no history.
-        call.runs_tools = "unseen"
+    parts = listed(dig(response, "candidates", 0, "content", "parts"))
+    if history is None and _may_be_functions(request) and not any(map(_is_call, parts)):
+        call.runs_tools = "unseen"  # The call may have failed, or keep no history.
     if not history:
         return
     sent = len(listed(request.get("contents")))
@@ -56,7 +57,6 @@ def _read_openinference(span: Span, call: Call, book: PromptBook) -> None:
     if not sent or first_prompt is None:
         call.runs_tools = "unseen"
         return
-    parts = listed(dig(response, "candidates", 0, "content", "parts"))
     turns = history[sent:]
     if span.name.endswith("Stream"):
         # Its history is that of each chunk, one after another, and its parts are every turn's.
