@@ -12,18 +12,12 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import spanlock
 from spanlock import compare, record
-from support.spans import found, outline
+from support.spans import captured, found, outline
 
 
 @spanlock.tool
 def echo(value):
     return value
-
-
-def captured(work):
-    with record() as recording:
-        work()
-    return recording.run
 
 
 def test_a_block_in_which_nothing_is_traced_says_what_to_install():

@@ -17,3 +17,11 @@ def instrumented(monkeypatch):
     yield
     for instrumentor in instrumentors:
         instrumentor.uninstrument()
+
+
+@pytest.fixture(scope="module")
+def client():
+    import httpx2
+
+    with httpx2.Client(verify=False) as client:  # Loading certificates takes longer than a test.
+        yield client

@@ -3,7 +3,6 @@
 import contextlib
 import json
 
-import httpx2
 import pytest
 
 import spanlock
@@ -23,12 +22,6 @@ def search_docs(query):
 @spanlock.tool
 def query_db(metric, currency):
     return metric.upper()
-
-
-@pytest.fixture(scope="module")
-def client():
-    with httpx2.Client(verify=False) as client:  # Loading certificates takes longer than a test.
-        yield client
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import json
 
-import httpx2
 import pytest
 
 import spanlock
@@ -12,12 +11,6 @@ from spanlock.run.privacy.secrets import placeholder
 from support.spans import Trace, chat, found, text
 
 BRIEF = {"role": "system", "content": "Be brief."}
-
-
-@pytest.fixture(scope="module")
-def client():
-    with httpx2.Client(verify=False) as client:  # Loading certificates takes longer than a test.
-        yield client
 
 
 @pytest.fixture

@@ -7,14 +7,8 @@ import threading
 import pytest
 
 import spanlock
-from spanlock import Override, ReplayError, record, replay
-from support.spans import Trace, found
-
-
-def captured(work):
-    with record() as recording:
-        work()
-    return recording.run
+from spanlock import Override, ReplayError, replay
+from support.spans import Trace, captured, found
 
 
 @pytest.fixture

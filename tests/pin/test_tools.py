@@ -17,20 +17,14 @@ import pydantic
 import pytest
 
 import spanlock
-from spanlock import Override, ReplayError, record, replay
+from spanlock import Override, ReplayError, replay
 from spanlock.comparison.options import Options
 from spanlock.pin.adapters.functions import intercepted
 from spanlock.pin.journal import Journal
 from spanlock.pin.plan import parse_plan
 from spanlock.pin.tools.pins import ToolPins
 from spanlock.run.privacy.scrubbing import ScrubRules
-from support.spans import Trace, chat, outline, recorded
-
-
-def captured(work):
-    with record() as recording:
-        work()
-    return recording.run
+from support.spans import Trace, captured, chat, outline, recorded
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import random
 from itertools import count
 from pathlib import Path
 
+from spanlock import record
 from spanlock.assemble.build import build_run
 from spanlock.assemble.intake import Intake
 from spanlock.run.span import Span
@@ -21,6 +22,12 @@ def recorded(stack, variant="base"):
 
 def recorded_text(stack="pydantic_ai_native", variant="base"):
     return gzip.decompress(recorded(stack, variant).read_bytes()).decode()
+
+
+def captured(work):
+    with record() as recording:
+        work()
+    return recording.run
 
 
 def run_of(spans):

@@ -3,7 +3,6 @@
 import contextlib
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Collection
 from importlib import import_module
 from importlib.util import find_spec
@@ -18,6 +17,7 @@ from spanlock.pin.adapters import (
     openllmetry,
     pydantic_ai,
 )
+from spanlock.pin.callers import is_called_from
 
 
 class Adapter(NamedTuple):
@@ -68,11 +68,7 @@ def is_a_frameworks_tool(entry: object) -> bool:
 
 def is_called_by_a_framework() -> bool:
     loaded = (adapter for adapter in ADAPTERS if adapter.loaded_tool_class())
-    callers = tuple(name for adapter in loaded for name in adapter.callers)
-    modules = (
-        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe())
-    )
-    return any(str(module).startswith(callers) for module in modules)
+    return is_called_from(*(name for adapter in loaded for name in adapter.callers))
 
 
 class Adapters:

@@ -1,9 +1,8 @@
 """Gemini takes only objects as results, so those in a prompt are wrapped."""
 
-import sys
-import traceback
 from types import CodeType
 
+from spanlock.pin.callers import is_called_from
 from spanlock.run.canonical import Json, as_data
 
 _BEFORE_THE_CAUSE = " because of error "
@@ -11,10 +10,7 @@ _BEFORE_THE_CAUSE = " because of error "
 
 def is_automatic_call() -> bool:
     """Whether Google's SDK is calling the tool itself."""
-    frames = traceback.walk_stack(sys._getframe())
-    return any(
-        frame.f_globals.get("__name__") == "google.genai._extra_utils" for frame, _ in frames
-    )
+    return is_called_from("google.genai._extra_utils")
 
 
 def automatic_outcome(sent: Json) -> Json:
