@@ -147,3 +147,10 @@ def test_a_call_stands_for_several_only_if_a_tool_ran_somewhere_inside_it(has_to
 def test_a_request_for_a_declared_tool_leaves_no_gap():
     openinference(trace := Trace(0), None, [request("refund")])
     assert compare(trace.run(), trace.run())
+
+
+def test_a_span_that_shows_no_config_may_have_had_functions():
+    (trace := Trace(0, OPENLLMETRY)).model("Go.", "Done.")
+    (grade,) = regrade(run := trace.run(), [Checks(never_called="refund")]).grades
+    assert grade.result == "not graded"
+    assert "tool calls that no later prompt shows" in compare(run, run, "semantic").report

@@ -10,7 +10,7 @@ from spanlock.dialects.shapes.params import genai_usage
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.shapes.values import PLACEHOLDER, dig, listed, mapping, text
 from spanlock.run.canonical import Json, as_data
-from spanlock.run.manifest import EARLIER_CHUNKS
+from spanlock.run.manifest import EARLIER_CHUNKS, UNANSWERED_REQUESTS
 from spanlock.run.span import Span
 
 _OPENINFERENCE = "openinference.instrumentation.google_genai"
@@ -40,6 +40,8 @@ def _read_openllmetry(span: Span, call: Call) -> None:
     tools = listed(as_data(span.attributes.get("gen_ai.tool.definitions")))
     if any(set(mapping(tool)) == {"name"} for tool in tools):
         call.runs_tools = "unseen"
+    if not tools and "gen_ai.system_instructions" not in span.attributes:
+        call.unseen |= {"prompt.system", UNANSWERED_REQUESTS}  # It reads no config that is a dict.
 
 
 def _read_openinference(span: Span, call: Call, book: PromptBook) -> None:
