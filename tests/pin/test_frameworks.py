@@ -146,6 +146,23 @@ def test_langchain_turns_down_bad_arguments_again(is_async, model, tracing):
         work()
     assert (ran, bool(again.steps[1].error)) == ([1], True)
 
+    with replay(run, overrides=Override("refund", returns="Declined.", times=1)):
+        assert work()["messages"][-2].content == "Declined."
+    with (
+        pytest.raises(ReplayError, match="the override never applied"),
+        replay(run, overrides=Override(1, returns="Declined.")),
+    ):
+        work()
+
+    turns.insert(2, (None, [("refund", {"order": "again"})]))
+    with replay(run, "tools", overrides=Override("refund", returns="Declined.")):
+        assert work()["messages"][-2].status == "error"
+
+    turns[0] = (None, [("refund", {"order": "y"})])
+    with pytest.raises(ReplayError, match='"x" -> "y"'), replay(run, "tools"):
+        work()
+    assert ran == [1]
+
 
 def test_the_agents_sdk_with_a_handoff_a_failure_and_an_override(model, tracing):
     query, script = fails_once(ValueError("No such metric."))

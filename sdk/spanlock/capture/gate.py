@@ -22,6 +22,8 @@ class ToolCall:
     """The same for an override's value."""
     relayed: bool = False
     """Whether the model knows the tool under a longer name, as with an MCP server's prefix."""
+    turned_down: bool = False
+    """Whether the framework refused the arguments, so that nothing can take the tool's place."""
 
 
 class ToolGate(Protocol):

@@ -73,7 +73,7 @@ def _gated(tool: Any, gate: ToolGate, call: ToolCall) -> Any:
         try:
             return tool._to_args_and_kwargs(*args, **kwargs)
         except Exception:  # The tool is never reached, but the call has a span, and is a step.
-            gate.call(replace(call, recorded=lambda step, sent: None), lambda: None)
+            gate.call(replace(call, turned_down=True, recorded=lambda *_: None), lambda: None)
             raise
 
     twin = copy.copy(tool)

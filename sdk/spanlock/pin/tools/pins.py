@@ -108,7 +108,10 @@ class ToolPins:
             ):
                 return _Decision(inside, runs=True)  # The same call, at a second layer.
             step = self._match(waiting, call, args, place)
-            override = journal.override_for(step, name, next(iter(waiting), None))
+            if call.turned_down and step is None and journal.first_override is not None:
+                return _Decision(None, runs=True)  # It reaches nothing, so it needs no answer.
+            due = next(iter(waiting), None)
+            override = None if call.turned_down else journal.override_for(step, name, due)
             will_be_retried = override and override.fails and override.times is not None
             if step and not will_be_retried:
                 journal.served.add(step.index)
