@@ -54,6 +54,15 @@ def test_concurrent_calls_each_merge_with_their_own_double():
     ]
 
 
+@pytest.mark.parametrize(("error", "steps"), [("ValueError: no", "find"), (None, "find find")])
+def test_a_shared_failure_joins_two_spans_that_only_overlap(error, steps):
+    trace = Trace()
+    trace.tool("find", {"id": 1}, at=(0, 10), error="ValueError: no", instrumentor="framework")
+    bare = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "find"}
+    trace.span("find", bare, at=(2, 14), error=error, instrumentor="other")
+    assert outline(trace.run()) == steps
+
+
 def test_a_span_that_says_nothing_is_no_call():
     trace = Trace()
     trace.model(None, None)

@@ -61,7 +61,9 @@ def agreement(one: Traits, other: Traits) -> int:
             if mine != theirs and not score:
                 return -1
             score += 2 if mine == theirs else -1
-    return score + (one.tokens is not None and one.tokens == other.tokens)
+    same_usage = one.tokens is not None and one.tokens == other.tokens
+    both_failed = one.failed and other.failed  # A failed call has no result, and often no id.
+    return score + (same_usage or both_failed)
 
 
 def same_name(one: str, other: str) -> bool:
