@@ -115,6 +115,20 @@ def test_a_crash_costs_no_other_case_and_is_never_excused(spanlock_here):
     assert not report.scores.HasField("deterministic")
 
 
+@pytest.mark.parametrize(
+    ("target", "status", "exit_status"),
+    [("agnet:ask", "error", 2), ("agent:aks", "error", 2), ("broken:ask", "crashed", 1)],
+)
+def test_a_wrong_target_is_bad_input_and_a_broken_one_a_crash(
+    spanlock_here, target, status, exit_status
+):
+    Path("agent.py").write_text(TINY_AGENT)
+    Path("broken.py").write_text("import a_missing_dependency")
+    write_suite("compare=False", target=target)
+    (case,) = spanlock_here("reexecute", "--suite", "suite.py", "--json", status=exit_status).cases
+    assert (case.status, f"{target} cannot be imported" in case.cause) == (status, True)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_a_case_that_hangs_is_ended_with_what_it_started(spanlock_here):
     Path("hang.sh").write_text("sleep 600 & echo $! > child; wait")

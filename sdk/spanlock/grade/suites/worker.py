@@ -128,8 +128,19 @@ def _imported(reference: str) -> Any:
     try:
         return resolve_name(reference)
     except BaseException as error:
+        if _is_wrong_name(error):
+            raise SpanlockError(
+                f"{reference} cannot be imported ({error}). Write it as module:function, from the "
+                "suite's folder or the working folder."
+            ) from None
         print(_traceback(error), file=sys.stderr)
         raise _CrashError(f"{reference} cannot be imported ({type(error).__name__})") from None
+
+
+def _is_wrong_name(error: BaseException) -> bool:
+    """An error from inside a module is the agent's own, and its message may hold a secret."""
+    places = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
+    return isinstance(error, ImportError | AttributeError | ValueError) and "<module>" not in places
 
 
 def _traceback(error: BaseException) -> str:
