@@ -59,7 +59,19 @@ def test_a_mask_hides_the_token_ids_of_a_prompt_or_a_tool_definition(changed):
         extra = {"gen_ai.tool.definitions": offered, "spanlock.input.token_ids": ids}
         return asked(prompt, "Ok", extra)
 
-    assert either_way(run("Hi id-1", "Finds id-1", [1]), run(*changed, [2]), mask=r"id-\d") == MATCH
+    first = run("Hi id-1", "Finds id-1", [1])
+    assert either_way(first, run(*changed, [2]), mask=r"id-\d") == MATCH
+    assert either_way(first, run("Hi id-1", "Finds id-1", [2]), mask=r"id-\d") == DIVERGED
+
+
+@pytest.mark.parametrize(("mask", "index"), [((), 2), (r"id-\d", 0)])
+def test_changed_text_is_named_by_the_models_token_unless_a_mask_is_in_play(mask, index):
+    old, new = (
+        asked("Hi", reply, {"spanlock.output.token_ids": [7, 8, last]})
+        for reply, last in (("Yes", 1), ("No", 2))
+    )
+    result = compare(old, new, mask=mask)
+    assert (found(result), result.divergence.token.index) == ((0, "answer", "answer"), index)
 
 
 def test_a_step_that_no_longer_gives_an_output_has_changed():

@@ -265,16 +265,6 @@ def test_a_new_mask_reaches_all_that_a_standard_bundle_keeps_readable():
     assert compare(bundle, run("11:00"), mask="timestamp").verdict == MATCH
 
 
-@pytest.mark.parametrize("field", ["prompt", "description"])
-def test_prompt_ids_say_nothing_where_masked_text_explains_them(field):
-    def run(number):
-        texts = {"prompt": "Hi", "description": "Pays."} | {field: f"id-{number}"}
-        ids = {"spanlock.input.token_ids": [number]}
-        return said(texts["prompt"], extra=offering(texts["description"]) | ids)
-
-    assert either_way(run(1), run(2), mask=r"id-\d") == MATCH
-
-
 def test_other_hardware_excuses_no_argument_even_if_it_is_plain_text():
     one, other = (
         said(reply=message("assistant", call("run_sql", sql))) for sql in ("SELECT 1", "DROP t")

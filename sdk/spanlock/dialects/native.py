@@ -21,7 +21,8 @@ OUTPUT_TEXTS = "spanlock.output.tokens"
 
 def applies(span: Span) -> bool:
     attributes = span.attributes
-    return span.instrumentor == INSTRUMENTOR or OUTPUT_IDS in attributes or STEP_NAME in attributes
+    has_ids = INPUT_IDS in attributes or OUTPUT_IDS in attributes
+    return span.instrumentor == INSTRUMENTOR or has_ids or STEP_NAME in attributes
 
 
 def read(span: Span, call: Call, book: PromptBook) -> None:
