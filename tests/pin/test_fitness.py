@@ -58,6 +58,7 @@ def is_refused(plan, bundle):
         (lambda: with_gap("args", 2), "tools g"),
         (lambda: with_gap("result", 4), ""),
         (lambda: without("model calls before the answer"), "model answers"),
+        (lambda: without("tool calls in history"), "model answers"),
         (lambda: without("f.update"), "tools f"),
         (lambda: Sealer("standard", ()).seal(run()), "tools f g"),
         (lambda: run({"type": "uri", "uri": "cat.png"}), "model answers"),
@@ -89,6 +90,15 @@ def test_each_pin_needs_its_own_content(make, refused):
 )
 def test_an_option_that_would_do_nothing_is_refused(pin, options, refused):
     assert is_refused(parse_plan(pin, **options), run()) is refused
+
+
+@pytest.mark.parametrize("said", [[], [{"type": "tool_call", "name": "f"}]], ids=len)
+def test_a_history_without_tool_calls_is_enough_if_every_turn_has_text(said):
+    trace = Trace(0)
+    trace.model("Go.", {"role": "assistant", "parts": [{"type": "text", "content": "Ok"}, *said]})
+    bundle = trace.run()
+    bundle.manifest.boundary.not_captured.append("tool calls in history")
+    assert not is_refused(PLANS["model"], bundle)
 
 
 def test_pinned_tools_raise_the_standard_level_and_never_the_redacted_one():
