@@ -59,6 +59,21 @@ def test_steps_that_changed_places_in_time_alone_diverge():
     assert found(compare(run, retimed(run, {1: (20, 5)}))) == (0, "structure", "order")
 
 
+@pytest.mark.parametrize(
+    ("old_moves", "new_moves"),
+    [({}, {2: (25, 2)}), ({}, {5: (15, 2)}), ({4: (0, 0), 5: (10, 5)}, {5: (10, 0)})],
+    ids=["a turn's tool, ahead of its turn", "after a model call", "begun at one instant"],
+)
+def test_fingerprints_hide_no_swap_around_a_model_call(old_moves, new_moves):
+    trace = Trace(0)
+    trace.tool("first")
+    trace.conversation([[("f", {}, "ok")]])
+    for name in "ab":
+        trace.tool(name)
+    expected, actual = (retimed(trace.run(), moves) for moves in (old_moves, new_moves))
+    assert found(compare(expected, actual))[1:] == ("structure", "order")
+
+
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6), st.integers(0, 2)), max_size=5))
 def test_pairs_that_ascend_hold_no_swap(rows):
     def step(start):

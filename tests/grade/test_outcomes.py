@@ -364,6 +364,13 @@ def test_a_model_puts_its_calls_in_order_even_if_one_outlasts_the_next_turn():
     assert (mark(run, order=["a", "b"]), mark(run, order=["b", "a"])) == (PASSED, FAILED)
 
 
+def test_calls_of_one_turn_keep_the_order_asked_in_separate_branches():
+    run = chat([[("a", {}, "ok"), ("b", {}, "ok")]])
+    for step in run.steps[1:3]:
+        step.start, step.end, step.lanes = 1, 9, ((1, 9, step.index),)
+    assert (mark(run, order=["a", "b"]), mark(run, order=["b", "a"])) == (PASSED, FAILED)
+
+
 @pytest.mark.parametrize(("at", "result"), [((7, 30), FAILED), ((1, 2), PASSED)])
 def test_a_call_that_no_model_asked_for_must_end_before_the_next_begins(at, result):
     trace = Trace(0).conversation([[("pay", {}, "ok")]], start=3)
