@@ -1,4 +1,5 @@
 import asyncio
+import builtins
 import contextlib
 import datetime
 import functools
@@ -77,6 +78,8 @@ class DeclinedError(Exception):
         KeyError("x"),
         DeclinedError("visa", 51),
         json.JSONDecodeError("bad", "", 0),
+        pydantic.ValidationError.from_exception_data("Card", [{"type": "int_type", "input": "x"}]),
+        getattr(builtins, "ExceptionGroup", ValueError)("two failed", [KeyError(), OSError()]),
     ],
     ids=repr,
 )
@@ -94,6 +97,19 @@ def test_a_recorded_failure_is_raised_again(error):
 
     with replay(captured(work)):
         work()
+
+
+class CodedError(Exception):
+    def __new__(cls, *, code):
+        return super().__new__(cls)
+
+
+def test_an_exception_class_that_cannot_be_made_lends_its_name(pop):
+    step = pop.run.steps[0]
+    step.error, pop.run.steps = f"{__name__}.CodedError", [step]
+    with replay(pop.run), pytest.raises(Exception, match="A") as caught:
+        pop("q")
+    assert caught.typename == "CodedError"
 
 
 def test_an_unknown_exception_class_causes_no_import(pop):

@@ -67,7 +67,7 @@ def as_failure(step: Step) -> BaseException:
         if isinstance(error, KeyError) or str(error) == message:
             return error
     # Its constructor wants more than a message, or changes it.
-    return _plain_subclass(kind)(message)
+    return _stand_in(kind, message)
 
 
 def same_result(recorded: Content, sent: Content) -> bool:
@@ -145,12 +145,20 @@ def _loaded_class(name: str) -> type[Exception] | None:
     return matches.pop() if len(matches) == 1 else None
 
 
-def _plain_subclass(kind: type[Exception]) -> type[Exception]:
+def _stand_in(kind: type[Exception], message: str) -> Exception:
+    """Of a subclass that skips the constructor, or failing that, of a class of the same name."""
     members = {
-        "__init__": Exception.__init__,
         "__str__": Exception.__str__,
         "__module__": kind.__module__,
         "__qualname__": kind.__qualname__,
         "_stands_in": True,
     }
-    return type(kind.__name__, (kind,), members)
+    # Validation errors and exception groups cannot be made without a list of inner errors.
+    for inner in ((), ([],), ([Exception(message)],)):
+        with contextlib.suppress(Exception):
+            subclass: type[Exception] = type(kind.__name__, (kind,), members)
+            error = subclass.__new__(subclass, message, *inner)
+            error.args = (message,)
+            return error
+    namesake: type[Exception] = type(kind.__name__, (Exception,), members)
+    return namesake(message)
