@@ -1,4 +1,8 @@
-"""`spanlock changes` over many bundles, beside loading and comparing those that changed."""
+"""`spanlock changes` over many bundles, beside loading and comparing those that changed.
+
+One word of the system prompt is edited in 300 of 1,000 bundles, and a decision in a tenth of those.
+The command's time includes git's.
+"""
 
 import contextlib
 import io
@@ -53,7 +57,7 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
 
     ours, theirs = best_of(1 if quick else 5, with_git, lambda: cpu_seconds(floor))
     yield Figure(
-        work=f"`changes` over {bundles:,} bundles of which {changed} changed, git included",
+        work=f"`changes` in {changed} of {bundles:,} bundles",
         ours=ours,
         peer="loading and comparing those pairs",
         theirs=theirs,

@@ -1,4 +1,8 @@
-"""`spanlock-collector` from gRPC to redacted Parquet, on 2 KB spans in batches of 512."""
+"""`spanlock-collector` from gRPC to redacted Parquet, on 2 KB spans in batches of 512.
+
+One collector takes batches as fast as it answers. Its start-up is not counted. Replies are timed by
+the clock, at that full load.
+"""
 
 import os
 import random
@@ -46,19 +50,19 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
     [floor] = best_of(5, lambda: cpu_seconds(lambda: _walk(requests)))
     floor /= len(requests) * _BATCH
     yield Figure(
-        work="The collector, from the wire to Parquet: a 2 KB span",
+        work="The collector: a 2 KB span",
         ours=(steady.seconds - start_up.seconds) / spans,
-        peer="parsing it into dicts",
+        peer="parsing it",
         theirs=floor,
         most_ratio=6,
     )
     sent = rounds * sum(map(len, requests))
     memory = partial(Figure, peer="the requests", theirs=sent, unit="memory", most=400e6)
-    yield memory(work=f"The collector's peak memory over {spans:,} spans", ours=steady.memory)
-    yield memory(work="The same, with all of them in its backlog at once", ours=backlog.memory)
+    yield memory(work=f"The collector: peak memory over {spans:,} spans", ours=steady.memory)
+    yield memory(work="The collector: with all in its backlog", ours=backlog.memory)
     replies = sorted(steady.replies)
     yield Figure(
-        work=f"The collector's p99 reply to {_BATCH} spans at full load, by the clock",
+        work=f"The collector: p99 reply to {_BATCH} spans",
         ours=replies[len(replies) * 99 // 100],
         peer="the median",
         theirs=replies[len(replies) // 2],

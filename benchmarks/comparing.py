@@ -1,4 +1,9 @@
-"""Comparing two long runs: spanlock from files, and agentevals on lists that are in memory."""
+"""Comparing two long runs: spanlock from files, and agentevals on lists that are in memory.
+
+spanlock loads two `standard` bundles and gives the verdict, without the report. Only the rows that
+differ are decoded, unless branches ran side by side. agentevals' strict match gets one OpenAI
+message a step, and no prompts.
+"""
 
 import json
 import random
@@ -26,12 +31,12 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
         (folder / f"{name}.json").write_text(json.dumps(list(map(_message, run.steps))))
     del spans, runs, run  # A large heap would slow the garbage collector, for both sides.
 
-    for name, outcome in (("again", "that match"), ("changed", "that differ at the end")):
+    for name, outcome in (("again", "equal"), ("changed", "the last differs")):
         ours, theirs = best_of(
             1 if quick else 5, partial(_ours, folder, name), partial(_theirs, folder, name)
         )
         yield Figure(
-            work=f"Comparing {steps:,} steps {outcome}, from files",
+            work=f"Comparing {steps:,} steps, from files: {outcome}",
             ours=ours,
             peer="agentevals, in memory",
             theirs=theirs,

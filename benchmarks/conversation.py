@@ -1,4 +1,9 @@
-"""A long conversation, each of whose spans holds all that came before."""
+"""A long conversation, each of whose spans holds all that came before.
+
+A model call a turn resends the history, with 800 new bytes, inside `record()`. A step is timed from
+span to file. Only new messages are decoded, but the rest of a prompt, 470 KB on average, must be
+compared with the last one.
+"""
 
 import random
 import resource
@@ -44,17 +49,17 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
 
     bare, recorded = best_of(1 if quick else 15, timed(talk), timed(record))
     yield Figure(
-        work="1,000 turns: added to a step, span to file",
+        work="1,000 turns of spans: added to a step",
         ours=recorded - bare,
         peer="making the span",
         theirs=bare,
         most=150e-6,
     )
-    spans = partial(Figure, peer="the raw spans", theirs=raw)
-    yield spans(work="1,000 turns: added memory", ours=added, unit="memory", most=100e6)
+    spans = partial(Figure, peer="the spans", theirs=raw)
+    yield spans(work="1,000 turns of spans: added memory", ours=added, unit="memory", most=100e6)
     for level, (size, most) in sizes.items():
         yield spans(
-            work=f"1,000 turns: the {level} bundle", ours=size, unit="bytes", most=most << 10
+            work=f"1,000 turns of spans: {level} bundle", ours=size, unit="bytes", most=most << 10
         )
 
 

@@ -1,4 +1,7 @@
-"""`spanlock import URL --since` over many pages of a backend, and over a quarter as many."""
+"""`spanlock import URL --since` over many pages of a backend, and over a quarter as many.
+
+It runs with `--distinct`, against a stand-in for Phoenix with one trace to a page.
+"""
 
 import json
 import random

@@ -16,6 +16,7 @@ class Figure:
     """A cost of spanlock's beside that of a peer or a floor. Less is better."""
 
     work: str
+    """What comes before a colon is left out of the table where the row above has it too."""
     ours: float
     peer: str
     theirs: float
@@ -38,21 +39,25 @@ class Figure:
 
 
 def table(figures: Iterable[Figure]) -> str:
-    rows = [["Work", "spanlock", "Peer or floor", "Ratio", "Target", "Holds"], *map(_row, figures)]
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+    lines, subject = ["| Work | spanlock | Peer or floor | Ratio | Target |", "|---" * 5 + "|"], ""
+    for figure in figures:
+        before, (subject, _, detail) = subject, figure.work.partition(": ")
+        work = f"…{detail}" if detail and subject == before else figure.work
+        ours, theirs = (_amount(value, figure.unit) for value in (figure.ours, figure.theirs))
+        row = [work, ours, f"{figure.peer}: {theirs}", _ratio(figure.ratio), _target(figure)]
+        lines.append(f"| {' | '.join(row)} |")
+    return "\n".join(lines)
 
 
-def _row(figure: Figure) -> list[str]:
-    target = holds = ""
+def _target(figure: Figure) -> str:
     if figure.most_ratio is not None:
         target = _ratio(figure.most_ratio)
     elif figure.most is not None:
         target = _amount(figure.most, figure.unit)
-    if figure.excess is not None:
-        holds = "yes" if figure.excess <= 1 else f"no, {figure.excess - 1:.0%} over"
-    ours, theirs = (_amount(value, figure.unit) for value in (figure.ours, figure.theirs))
-    return [figure.work, ours, f"{figure.peer}: {theirs}", _ratio(figure.ratio), target, holds]
+    else:
+        return ""
+    excess = figure.excess or 0
+    return target if excess <= 1 else f"{target}, **missed** by {excess - 1:.0%}"
 
 
 def _amount(value: float, unit: str) -> str:

@@ -1,4 +1,8 @@
-"""What spanlock costs when it is installed and nothing is being recorded."""
+"""What spanlock costs when it is installed and nothing is being recorded.
+
+No tracer provider is set. Where the application has one, a decorated call emits its span.
+The pytest session that spanlock is added to has an empty plugin.
+"""
 
 import os
 import subprocess
@@ -46,7 +50,7 @@ def _decorated_call(rounds: int) -> Figure:
 
     bare, decorated = best_of(rounds, timed(look_up), timed(spanlock.tool(look_up)))
     return Figure(
-        work="Capture off: added to a `@spanlock.tool` call",
+        work="Idle: added to a `@spanlock.tool` call",
         ours=decorated - bare,
         peer="the bare call",
         theirs=bare,
@@ -70,7 +74,7 @@ def _span() -> Figure:
     with spanlock.record():
         calls()
     return Figure(
-        work="Capture off: a span, after a block has closed",
+        work="Idle: a span, after a block",
         ours=calls(),
         peer="before any",
         theirs=before,
@@ -94,9 +98,9 @@ def _plugin(folder: Path, rounds: int) -> Figure:
         min(map(float, (folder / name).read_text().split())) for name in ("bare", "loaded")
     )
     return Figure(
-        work="The idle plugin: added to a pytest session",
+        work="Idle: added to a pytest session",
         ours=loaded - bare,
-        peer="one with an empty plugin",
+        peer="the session",
         theirs=bare,
         most=10e-3,
     )

@@ -1,4 +1,7 @@
-"""`spanlock import --distinct` on a large OTLP JSON Lines file, and on one a tenth of its size."""
+"""`spanlock import --distinct` on a large OTLP JSON Lines file, and on one a tenth of its size.
+
+Each is imported once, and has 50 traces in flight and 40 distinct behaviours.
+"""
 
 import json
 import random
@@ -28,11 +31,9 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
         command = ["spanlock", "import", path.name, "--distinct", "-o", path.stem]
         costs.append(command_cost([sys.executable, "-m", *command], folder))
     (tenth, _), (seconds, memory) = costs
-    whole = partial(Figure, work=f"Importing {megabytes:,} MB of traces", ours=seconds)
+    whole = partial(Figure, work=f"Importing {megabytes:,} MB of traces: time", ours=seconds)
     yield whole(peer=f"{megabytes // 10} MB", theirs=tenth, most_ratio=12)
-    yield whole(
-        peer="`json.loads` of each line", theirs=cpu_seconds(lambda: _parse(source)), most_ratio=8
-    )
+    yield whole(peer="`json.loads`", theirs=cpu_seconds(lambda: _parse(source)), most_ratio=8)
     yield Figure(
         work=f"Importing {megabytes:,} MB of traces: peak memory",
         ours=memory,

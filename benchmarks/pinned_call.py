@@ -3,6 +3,9 @@
 One openai SDK conversation runs on a bare mock transport, under spanlock's pins, and under vcrpy
 with body matching. Each figure is the CPU time of its last ten calls, or three for vcrpy. No
 instrumentor is on, as it would add the same to all.
+
+Every request is checked and recorded. Loading the bundle and the verdict are not counted. vcrpy's
+cassette is JSON.
 """
 
 import json
@@ -126,7 +129,7 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
         yield from _calls(run, cassette, 1 if quick else 1000 // turns)
     spanlock.save(run, bundle := folder / "run.parquet", "full")
     yield Figure(
-        work=f"{turns} turns: the `full` bundle",
+        work=f"{turns} turns: `full` bundle",
         ours=bundle.stat().st_size,
         peer="vcrpy's cassette",
         theirs=cassette.stat().st_size,
@@ -149,6 +152,6 @@ def _calls(run: spanlock.Run, cassette: Path, rounds: int) -> Iterator[Figure]:
             converse(client, turns)
         with taped(record_mode="none", match_on=["method", "uri", "body"]):
             theirs = converse(client, turns, skipped=turns - 3)
-    call = partial(Figure, work=f"A pinned model call at {turns} turns", ours=ours)
-    yield call(peer="a bare mock transport", theirs=bare, most_ratio=1.3)
-    yield call(peer="vcrpy, matching bodies", theirs=theirs)
+    call = partial(Figure, work=f"A pinned model call: turn {turns}", ours=ours)
+    yield call(peer="a bare mock", theirs=bare, most_ratio=1.3)
+    yield call(peer="vcrpy", theirs=theirs)

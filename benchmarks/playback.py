@@ -1,4 +1,7 @@
-"""A playback page of two long runs in Chromium, beside one of a tenth as many steps."""
+"""A playback page of two long runs in Chromium, beside one of a tenth as many steps.
+
+The runs differ at the end. The browser is headless, at 1280 by 620 pixels.
+"""
 
 import random
 import shutil

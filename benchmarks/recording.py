@@ -1,4 +1,9 @@
-"""What recording costs on the agent's thread, and in all."""
+"""What recording costs on the agent's thread, and in all.
+
+200 tasks of six steps go into one `standard` bundle. For the agent's thread, the agent pauses after
+every 48 steps. For all threads, a step is timed from span to file, and the cost of the bare spans
+is taken from both sides; the peer encodes every span and sends nothing.
+"""
 
 import gc
 import random
@@ -58,7 +63,7 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
 
     idle, hook = best_of(rounds, lambda: _hooks(SpanProcessor()), lambda: _hooks(fingerprinter()))
     yield Figure(
-        work="Agent's thread: the processor's two hooks, a span",
+        work="A span, on the agent's thread: the processor's hooks",
         ours=hook,
         peer="empty hooks",
         theirs=idle,
@@ -66,18 +71,18 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
     )
     setups = (_provided, processed, in_block)
     bare, *ours = best_of(rounds, *[_on_thread(setup) for setup in setups])
-    names = ("with the processor", "in a `record()` block")
+    names = ("with the processor", "in `record()`")
     for name, cost, target in zip(names, ours, (1.15, None), strict=True):
-        work = f"Agent's thread: a span {name}"
+        work = f"A span, on the agent's thread: {name}"
         yield Figure(work=work, ours=cost, peer="no processor", theirs=bare, most_ratio=target)
 
     bare, *ours, batched = best_of(rounds, *[_in_all(setup) for setup in (*setups, _batched)])
     assert len(spanlock.load(bundle).steps) == _STEPS
     for name, cost in zip(names, ours, strict=True):
         yield Figure(
-            work=f"All threads: a 2 KB step, span to file, {name}",
+            work=f"A 2 KB step, on all threads: {name}",
             ours=cost - bare,
-            peer="`BatchSpanProcessor` with OTLP encoding",
+            peer="`BatchSpanProcessor`",
             theirs=batched - bare,
             most_ratio=0.6,
         )

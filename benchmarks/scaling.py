@@ -1,4 +1,7 @@
-"""Ten times the work: from two sets of spans to their bundles, and on to a report."""
+"""Ten times the work: from two sets of spans to their bundles, and on to a report.
+
+Two runs are assembled, saved, loaded and compared, and the report is written.
+"""
 
 import random
 from collections.abc import Callable, Iterator
@@ -17,13 +20,13 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
     dice, size = random.Random(0), 6 if quick else 500
     shapes: dict[str, Callable[[int], list[Span]]] = {
         "steps": partial(many_tasks, dice),
-        "parallel calls in one turn": lambda calls: spans_of(dice, fan_out(dice, calls)),
+        "parallel calls": lambda calls: spans_of(dice, fan_out(dice, calls)),
     }
     for name, make in shapes.items():
         # The small size runs ten times, or its best round would only be the luckier one.
         few, many = (partial(_timed, folder, make, *each) for each in ((size, 10), (10 * size, 1)))
         theirs, ours = best_of(1 if quick else 4, few, many)
-        work = f"{10 * size:,} {name}, from spans to a report"
+        work = f"From spans to a report: {10 * size:,} {name}"
         yield Figure(work=work, ours=ours, peer=f"{size:,}", theirs=theirs, most_ratio=12)
 
 

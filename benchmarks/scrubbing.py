@@ -3,6 +3,9 @@
     python -m benchmarks.scrubbing [FOLDER...]
 
 The folders hold JSON or JSON Lines, gzipped or not, in which there should be no credential.
+
+A form counts if a fake token is gone from it, and also a fake password where its name is always
+secret. A value is a string, number, boolean or null of the JSON.
 """
 
 import gzip

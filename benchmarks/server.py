@@ -3,6 +3,9 @@
     python -m benchmarks.server [--requests 100000] [--workers 4] [--processor own|batch]
 
 It needs gunicorn and Linux. Every tenth request belongs to a trace that other workers see too.
+
+Each worker has a `FingerprintProcessor`. Memory is compared between the end of the first tenth and
+the end. A whole run takes about 17 minutes of CPU time.
 """
 
 import argparse

@@ -4,6 +4,9 @@
 
 It needs Linux. One instance is killed again and again, and the other lives throughout, so that its
 memory can be watched. A limit of nothing on the size of files stands for a full disk.
+
+Both have baselines. It runs for ten minutes, with 200 silent or slow connections. Memory is
+compared between the second quarter of that time and the last.
 """
 
 import argparse

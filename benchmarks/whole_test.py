@@ -1,4 +1,9 @@
-"""A whole offline test: loading its recording, the conversation, and the verdict."""
+"""A whole offline test: loading its recording, the conversation, and the verdict.
+
+It is the conversation of `pinned_call`, from its start, with a `standard` bundle. cassetter loads a
+YAML cassette and matches method, address and JSON body. With the network pinned there are 20 model
+calls, the bundle is `full`, and the other exchanges are small GETs and POSTs.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +19,7 @@ from benchmarks.figures import Figure
 from benchmarks.pinned_call import TEXTS, converse, live_server
 from benchmarks.timing import best_of, cpu_seconds
 
-_CASSETTER = "cassetter, matching bodies"
+_CASSETTER = "cassetter"
 
 
 def figures(folder: Path, quick: bool) -> Iterator[Figure]:
@@ -23,7 +28,7 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
         for turns in (3,) if quick else (3, 20, 100):
             both = offline(partial(converse, client, turns), folder / str(turns), "model")
             ours, theirs = best_of(1 if quick else 600 // turns, *both)
-            work = f"A whole offline test of {turns} turns"
+            work = f"A whole offline test: {turns} turns"
             yield Figure(work=work, ours=ours, peer=_CASSETTER, theirs=theirs, most_ratio=1)
 
         turns, few = (2, 4) if quick else (20, 100)
@@ -32,7 +37,7 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
             for count in (few, 10 * few)
         )
         ours, theirs, tenfold = best_of(1 if quick else 10, *small, large[0])
-        work = f"The network pinned: {turns} model calls and {{:,}} other exchanges"
+        work = f"A whole offline test: {turns} turns and {{:,}} exchanges"
         yield Figure(work=work.format(few), ours=ours, peer=_CASSETTER, theirs=theirs, most_ratio=1)
         yield Figure(
             work=work.format(10 * few), ours=tenfold, peer=str(few), theirs=ours, most_ratio=12

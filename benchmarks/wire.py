@@ -1,4 +1,8 @@
-"""An openai SDK conversation that is recorded at the wire: its size, its memory and its cost."""
+"""An openai SDK conversation that is recorded at the wire: its size, its memory and its cost.
+
+It runs on a mock transport, with 800 new bytes a turn and fresh ids. A stream has an event for
+every six characters or fewer. A call's time includes saving it. Memory is what Python allocates.
+"""
 
 import json
 import random
@@ -90,14 +94,14 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
     Conversation(turns, streamed=True).record(streamed)
     size = partial(Figure, unit="bytes")
     yield size(
-        work=f"{turns} turns at the wire: the `full` bundle",
+        work=f"{turns} turns over HTTP: `full` bundle",
         ours=whole.stat().st_size,
         peer="the requests",
         theirs=conversation.sent,
         most=110 << 10,
     )
     yield size(
-        work="The same, streamed",
+        work=f"{turns} turns over HTTP: streamed",
         ours=streamed.stat().st_size,
         peer="not streamed",
         theirs=whole.stat().st_size,
@@ -109,9 +113,9 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
         lambda: cpu_seconds(partial(Conversation(turns, streamed=False).record, whole)) / turns,
     )
     yield Figure(
-        work=f"{turns} turns at the wire: a call, recorded and saved",
+        work=f"{turns} turns over HTTP: recording a call",
         ours=recorded,
-        peer="a bare mock transport",
+        peer="a bare mock",
         theirs=bare,
     )
     for length in (turns, 2 * turns):
@@ -122,7 +126,7 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         yield Figure(
-            work=f"{length} turns at the wire: peak memory",
+            work=f"{length} turns over HTTP: peak memory",
             ours=peak,
             peer="the requests",
             theirs=conversation.sent,

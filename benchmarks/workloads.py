@@ -1,4 +1,7 @@
-"""What the benchmarks' agents do, as span attributes in the GenAI conventions."""
+"""What the benchmarks' agents do, as span attributes in the GenAI conventions.
+
+Their text is words from Python's manual, new in each round but for the system prompt and tools.
+"""
 
 import json
 import random

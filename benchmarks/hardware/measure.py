@@ -1,4 +1,9 @@
-"""Recording the agent, and measuring repeatability, cost and size on this device."""
+"""Recording the agent, and measuring repeatability, cost and size on this device.
+
+The cost of recording is the CPU time from span to file, with generation replayed from memory. The
+worst case fills the model's context, up to 32,768 tokens, with messages of 32 random tokens, and
+keeps every prompt's ids and texts at `full`.
+"""
 
 import json
 import platform
