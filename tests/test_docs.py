@@ -134,9 +134,14 @@ def test_every_public_name_loads_and_is_in_the_reference():
 
 def test_the_manual_lists_what_a_protocol_never_compares():
     page = (ROOT / "docs/providers.md").read_text("utf-8")
+    [bookkeeping] = re.findall(r'"Bookkeeping" stands for (.*?`)\.', " ".join(page.split()))
+    rows, above = [], []
+    for line in re.findall(r"^\|(.*)\|$", page.replace("bookkeeping", bookkeeping), re.M):
+        cells = [cell.strip() for cell in line.split("|")]
+        above = [above[at] if cell == "as above" else cell for at, cell in enumerate(cells)]
+        rows.append(above)
     for title, lists in never_compared():
-        cells = [", ".join(f"`{path}`" for path in paths) for paths in lists]
-        assert f"| {' | '.join([title, *cells])} |" in page
+        assert [title, *(", ".join(f"`{path}`" for path in paths) for paths in lists)] in rows
 
 
 def test_the_manual_lists_the_compared_headers_and_what_other_routes_never_compare():

@@ -1,4 +1,7 @@
-"""Where a run goes in the output: service=NAME/date=YYYY-MM-DD/runs-TIME-ID.parquet."""
+"""Where a run goes in the output: service=NAME/date=YYYY-MM-DD/runs-TIME-ID.parquet.
+
+The hidden `.verdicts-*.json` files are the gate's.
+"""
 
 import re
 import secrets

@@ -1,4 +1,8 @@
-"""A collector's side of the gate: it says what it still holds, or takes nothing."""
+"""A collector's side of the gate: it says what it still holds, or takes nothing.
+
+A collector that has just started must take spans for ten seconds before the gate trusts it, so that
+senders have retried.
+"""
 
 import secrets
 import socket

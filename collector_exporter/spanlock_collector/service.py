@@ -1,4 +1,13 @@
-"""The running service: its listeners, its routes for operators, and its stop."""
+"""The running service: its listeners, its routes for operators, and its stop.
+
+A malformed request gets 400 or INVALID_ARGUMENT, one that is too large 413 or RESOURCE_EXHAUSTED,
+and any request to a full spool 503 or UNAVAILABLE. With too many connections, the quietest sender
+is dropped, and retries. Two silent minutes close an HTTP connection.
+
+Over HTTP, bodies may use gzip, deflate, zlib, zstd or lz4; over gRPC, gzip. A collector that starts
+with `--baselines` and cannot write its output answers 503 until it can. A stop writes unfinished
+runs with a gap, until the next start.
+"""
 
 import gc
 import logging

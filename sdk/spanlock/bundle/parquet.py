@@ -1,4 +1,7 @@
-"""Runs to the bytes of a Parquet file, and back."""
+"""Runs to the bytes of a Parquet file, and back.
+
+The footer's `spanlock.checksum` is an XXH3-128 of the file, with its own digits set to zero.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

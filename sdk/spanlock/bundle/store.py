@@ -1,4 +1,8 @@
-"""The block store: a redacted bundle's content, in a folder or object store outside git."""
+"""The block store: a redacted bundle's content, in a folder or object store outside git.
+
+Each value is JSON in `ab/ab....block`, named by its keyed digest, which is checked on every read. A
+bundle's value names its block in `block`, or else by its `digest`.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -1,4 +1,8 @@
-"""Where an exporter's spans go: all into one file, or each run into a file of its own."""
+"""Where an exporter's spans go: all into one file, or each run into a file of its own.
+
+A late step is added to its bundle, unless 8 MiB of later runs have come since. Unfinished runs and
+failed writes may hold 64 MiB, past which the largest are written in parts, with gaps.
+"""
 
 import logging
 import os

@@ -1,4 +1,9 @@
-"""Google's Gen AI SDK. Given functions, it calls them, and the model again, inside one span."""
+"""Google's Gen AI SDK. Given functions, it calls them, and the model again, inside one span.
+
+With such automatic calls, OpenInference shows no times or usage for each turn, no call before a
+request that fails, and under `ignore_call_history` none before the one that reaches
+`maximum_remote_calls`. Tools declared with `parameters_json_schema` look like functions to it.
+"""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,9 @@
-"""The formats, and finding their records inside whatever an API or a table puts around them."""
+"""The formats, and finding their records inside whatever an API or a table puts around them.
+
+Of some formats, only one form was tried on what the real product wrote: Langfuse's download,
+LangSmith's posts and patches, single rows of Braintrust, what ddtrace 4.16 sends, and ClickHouse's
+`otel_traces`, filled by a script. None of Logfire's was.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Protocol

@@ -1,4 +1,10 @@
-"""Whether a bundle has what its pins need. This is settled before the agent starts."""
+"""Whether a bundle has what its pins need. This is settled before the agent starts.
+
+A pin gives back a result and nothing else. So a tool is refused if it returns a graph's `Command`
+that edits state or routes, calls `interrupt()`, returns an artifact or a `ToolReturn` with content
+or metadata, raises `CallDeferred` or `ApprovalRequired`, changes its framework's state or actions,
+or returns a file, a picture or a value that no bundle can hold.
+"""
 
 from spanlock.errors import SpanlockError
 from spanlock.pin.model.composing import SERVABLE

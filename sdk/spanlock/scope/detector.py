@@ -1,4 +1,8 @@
-"""`spanlock.ScopeDetector`, and the scope of a run that was captured on this machine."""
+"""`spanlock.ScopeDetector`, and the scope of a run that was captured on this machine.
+
+The device is `gpu` if the process has a CUDA context, or NVML lists it or a child. A child is
+missed in a container that shows the host's process ids. Detection never starts CUDA.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""Requests to one backend. Its credentials go nowhere else, and into no message."""
+"""Requests to one backend. Its credentials go nowhere else, and into no message.
+
+Any other scheme, host or port is asked without credentials, and a redirect to another host is
+refused. A request may take a minute, and `Retry-After` is honoured for five.
+"""
 
 import base64
 import json

@@ -1,4 +1,8 @@
-"""Whether a drop in agreement is more than chance explains. The tests here are exact."""
+"""Whether a drop in agreement is more than chance explains. The tests here are exact.
+
+A suite is judged by Fisher's one-sided test, stratified by test, at 3.5%. A test that fails alone
+is judged at 1.5%, shared among all tests. So chance fails at most 5% of nights.
+"""
 
 from collections.abc import Sequence
 from math import comb

@@ -1,4 +1,8 @@
-"""Replies that were never received as they are given: composed answers, failures and refusals."""
+"""Replies that were never received as they are given: composed answers, failures and refusals.
+
+A request in another API or streaming mode than the recorded one gets a composed reply. So does one
+to a bundle made from spans, unless a span holds the whole response.
+"""
 
 from functools import partial
 
