@@ -46,6 +46,7 @@ class Block:
         self.feed = Feed()
         self.feed.intake.watches_wire = True
         self.is_open = False
+        self.sees_attempts = True
         self.gate: ToolGate | None = None
         self.keeps_own_time = False
         """Whether the wall clock is frozen or coarse, so that spans' times give no order."""

@@ -36,7 +36,7 @@ from spanlock.dialects.call import Call
 from spanlock.dialects.http.credentials import path_of
 from spanlock.patches import Patches, SharedPatches
 from spanlock.protocols import json_rpc
-from spanlock.protocols.traffic import LOOKUP, address_of, is_allowed, is_telemetry
+from spanlock.protocols.traffic import LOOKUP, address_of, is_allowed, is_for_a_token, is_telemetry
 from spanlock.run.content import content_of
 from spanlock.run.http import INSTRUMENTOR, Request
 from spanlock.run.notices import Notice, Unseen
@@ -72,6 +72,17 @@ class _WireObserver:
         provider = None if is_exporting else _provider(chain)
         playback = provider and provider.answer(replace(request, to="telemetry"), client)
         return Tap(playback, lambda tap: None) if playback else None
+
+    def is_for_a_provider(self, request: Request) -> bool:
+        return is_a_providers_call(request)
+
+    def tap_provider(self, request: Request, client: str) -> Tap | None:
+        if is_for_a_token(request) or is_telemetry(request):
+            return self.tap(request, client)
+        return _tap(request, client, blocks_here(), open_blocks)
+
+    def sees_attempts(self) -> bool:
+        return all(block.sees_attempts for block in blocks_here())
 
     def tap_lookup(self, request: Request) -> Tap | None:
         host = _host_of(request)

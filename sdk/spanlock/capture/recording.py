@@ -163,6 +163,7 @@ class Recording:
             else manifest.crash,
             read_only={**declarations_for(run.steps), **manifest.read_only},
             network=self._network,
+            attempts=block.sees_attempts,
             frozen=self._frozen_at is not None,
             time_zone=self._zone if self._frozen_at else None,
             recorded_at=self._frozen_at or manifest.recorded_at,

@@ -104,6 +104,8 @@ class Session:
                 stack.enter_context(initial_state.seeded(plan.seed, with_ids=plan.records_network))
             block = stack.enter_context(self.recording).block
             assert block is not None
+            if expected is not None and not self._is_recording:
+                block.sees_attempts = expected.manifest.attempts
             if controls is not None:
                 block.gate, journals[block] = controls.tools, controls.journal
                 block.provider = controls

@@ -84,6 +84,11 @@ def is_retry(headers: Mapping[str, str]) -> bool | None:
     return attempt[1] != "1" if attempt else None
 
 
+def uncounted(headers: Mapping[str, str]) -> dict[str, str]:
+    """Those of a request that was sent again without its SDK's knowledge."""
+    return {name: value for name, value in headers.items() if name != "x-stainless-retry-count"}
+
+
 def with_companions(keys: Iterable[str]) -> set[str]:
     """A secret that only signs a request is not in it."""
     keys = set(keys)

@@ -142,6 +142,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """Whether calls to providers were watched at the wire, so that none can be missing."""
     network: bool = False
     """Whether every other HTTP exchange was kept too."""
+    attempts: bool = False
+    """Whether requests were seen as they left, below the application's transports and retries."""
     frozen: bool = False
     """Whether the clock stood still, at `recorded_at`."""
     time_zone: str | None = None

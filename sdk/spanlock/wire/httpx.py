@@ -1,30 +1,66 @@
 """httpx and httpx2. This uses a private method of theirs.
 
 `_transport_for_url` is the one seam that sync, async, mocked and already built clients all pass.
+A transport that wraps the library's own is the application's code: it runs, and is watched below.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
+from msgspec.structs import replace
+
 from spanlock.patches import Patches
+from spanlock.protocols.services import uncounted
 from spanlock.run.http import MAX_BODY_BYTES, Request
+from spanlock.wire.holding import holds
 from spanlock.wire.playback import Fault, Playback
-from spanlock.wire.tap import Observer, Tap, is_nested, request_body
+from spanlock.wire.tap import Observer, Tap, is_nested, request_body, taps_below
 
 _APPLICATIONS = frozenset({"ASGITransport", "WSGITransport", "_TestClientTransport"})
+_IN_PROCESS = _APPLICATIONS | {"MockTransport"}
+_in_providers_call = ContextVar("spanlock.providers_call", default=False)
+"""Whether the request that a custom transport now has is one to a provider."""
 
 
 def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
-    for client in (library.Client, library.AsyncClient):
+    def watch(client: Any, own: Any, method: str) -> None:
+        choose, send = client._transport_for_url, getattr(own, method)
 
-        def transport_for_url(self: Any, url: Any, real: Any = client._transport_for_url) -> Any:
-            transport = real(self, url)
-            is_watched = is_nested.get() or isinstance(transport, _Transport)
-            return transport if is_watched else _Transport(library, transport, observer)
+        def transport_for_url(self: Any, url: Any) -> Any:
+            transport = choose(self, url)
+            if is_nested.get() or isinstance(transport, _Transport):
+                return transport
+            is_custom = (
+                type(transport) is not own
+                and _kinds_of(transport).isdisjoint(_IN_PROCESS)
+                and observer.sees_attempts()
+                and holds(transport, own)
+            )
+            return (_Custom if is_custom else _Transport)(library, transport, observer)
+
+        def send_watched(transport: Any, request: Any) -> Any:
+            if is_nested.get() or not observer.sees_attempts():
+                return send(transport, request)
+            below = _Below(library, transport, observer)
+            through = below.send if client is library.Client else below.send_async
+            return through(request, partial(send, transport))
+
+        async def send_watched_async(transport: Any, request: Any) -> Any:
+            return await send_watched(transport, request)
 
         patches.set(client, "_transport_for_url", transport_for_url)
+        patches.set(own, method, send_watched if client is library.Client else send_watched_async)
+
+    watch(library.Client, library.HTTPTransport, "handle_request")
+    watch(library.AsyncClient, library.AsyncHTTPTransport, "handle_async_request")
+
+
+def _kinds_of(transport: object) -> set[str]:
+    return {kind.__name__ for kind in type(transport).__mro__}
 
 
 class _Transport:
@@ -32,42 +68,59 @@ class _Transport:
         self._library = library
         self._real = real
         self._observer = observer
-        self._kinds = {kind.__name__ for kind in type(real).__mro__}
-        self._stays_in_process = not self._kinds.isdisjoint({"MockTransport", *_APPLICATIONS})
+        self._kinds = _kinds_of(real)
+        self._stays_in_process = not self._kinds.isdisjoint(_IN_PROCESS)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
 
     def handle_request(self, request: Any) -> Any:
-        tap, headers = None, dict(request.headers.items())
-        if self._is_wanted(request, headers):
-            tap = self._tap(request, headers, request.read() if self._may_read(headers) else None)
-        if tap is None:
-            self._guard(request)
-            return self._real.handle_request(request)
-        with tap.sending():
-            if tap.playback is None:
-                return self._watched(self._real.handle_request(request), tap)
-            stream = _in(self._library, _Played)(tap.playback, request)
-            if not tap.playback.status:
-                list(stream)
-            return self._played(tap.playback, stream, tap)
+        return self.send(request, self._real.handle_request)
 
     async def handle_async_request(self, request: Any) -> Any:
-        tap, headers = None, dict(request.headers.items())
-        if self._is_wanted(request, headers):
-            content = await request.aread() if self._may_read(headers) else None
-            tap = self._tap(request, headers, content)
-        if tap is None:
-            self._guard(request)
-            return await self._real.handle_async_request(request)
+        return await self.send_async(request, self._real.handle_async_request)
+
+    def send(self, request: Any, real: Callable[[Any], Any]) -> Any:
+        if (tap := self._tap(request, self._seen(request))) is None:
+            with self._guarded(request):
+                return real(request)
         with tap.sending():
             if tap.playback is None:
-                return self._watched(await self._real.handle_async_request(request), tap)
-            stream = _in(self._library, _Played)(tap.playback, request)
-            if not tap.playback.status:
-                await anext(aiter(stream))
-            return self._played(tap.playback, stream, tap)
+                return self._watched(real(request), tap)
+            return self._answered(request, tap.playback, tap)
+
+    async def send_async(self, request: Any, real: Callable[[Any], Awaitable[Any]]) -> Any:
+        if (tap := self._tap(request, await self._seen_async(request))) is None:
+            with self._guarded(request):
+                return await real(request)
+        with tap.sending():
+            if tap.playback is None:
+                return self._watched(await real(request), tap)
+            return await self._answered_async(request, tap.playback, tap)
+
+    def _seen(self, request: Any) -> Request | None:
+        """None for one that is not wanted."""
+        if not self._is_wanted(request, headers := dict(request.headers.items())):
+            return None
+        return _request(request, headers, request.read() if self._may_read(headers) else None)
+
+    async def _seen_async(self, request: Any) -> Request | None:
+        if not self._is_wanted(request, headers := dict(request.headers.items())):
+            return None
+        content = await request.aread() if self._may_read(headers) else None
+        return _request(request, headers, content)
+
+    def _answered(self, request: Any, playback: Playback, tap: Tap) -> Any:
+        stream = _in(self._library, _Played)(playback, request)
+        if not playback.status:
+            list(stream)
+        return self._played(playback, stream, tap)
+
+    async def _answered_async(self, request: Any, playback: Playback, tap: Tap) -> Any:
+        stream = _in(self._library, _Played)(playback, request)
+        if not playback.status:
+            await anext(aiter(stream))
+        return self._played(playback, stream, tap)
 
     def _is_wanted(self, request: Any, headers: dict[str, str]) -> bool:
         is_local = not self._kinds.isdisjoint(_APPLICATIONS)
@@ -78,22 +131,30 @@ class _Transport:
             return self._observer.answers()
         return int(headers.get("content-length", 0)) <= MAX_BODY_BYTES
 
-    def _tap(self, request: Any, headers: dict[str, str], content: bytes | None) -> Tap | None:
-        body = None if content is None else request_body(content, headers)
-        sent = Request(request.method, str(request.url), headers, body)
-        tap = self._observer.tap(sent, "httpx", only_providers=self._stays_in_process)
-        if tap and content is None and "transfer-encoding" in headers:
+    def _tap(self, request: Any, seen: Request | None) -> Tap | None:
+        if seen is None or (tap := self._begin(seen)) is None:
+            return None
+        if seen.body is None and "transfer-encoding" in seen.headers:
             tap.sent = bytearray()
             request.stream = _in(self._library, _Copied)(request.stream, tap.sent)
         return tap
 
-    def _guard(self, request: Any) -> None:
+    def _begin(self, seen: Request) -> Tap | None:
+        return self._observer.tap(seen, "httpx", only_providers=self._stays_in_process)
+
+    @contextmanager
+    def _guarded(self, request: Any) -> Iterator[None]:
         """A pooled connection that was opened before the block would pass the socket guard."""
         url = request.url
         if not self._stays_in_process:
             port = url.port or (443 if url.scheme == "https" else 80)
             if refusal := self._observer.refusal(url.host, port):
                 raise self._library.ConnectError(refusal, request=request)
+        token = _in_providers_call.set(False)  # A custom transport may have a client of its own.
+        try:
+            yield
+        finally:
+            _in_providers_call.reset(token)
 
     def _played(self, playback: Playback, stream: Any, tap: Tap) -> Any:
         headers = playback.all_headers()
@@ -115,6 +176,69 @@ class _Transport:
         else:
             response.stream = _in(self._library, _Watched)(response.stream, tap)
         return response
+
+
+class _Custom(_Transport):
+    """Where it answers a call to a provider by itself, as from a cache, it is the provider."""
+
+    def send(self, request: Any, real: Callable[[Any], Any]) -> Any:
+        call = self._providers_call(self._seen(request))
+        with _watching_below(call) as taps:
+            response = real(request)
+        if taps or (tap := self._tap(request, call)) is None:
+            return response
+        with tap.sending():
+            if tap.playback is None:
+                return self._watched(response, tap)
+            response.close()
+            return self._answered(request, tap.playback, tap)
+
+    async def send_async(self, request: Any, real: Callable[[Any], Awaitable[Any]]) -> Any:
+        call = self._providers_call(await self._seen_async(request))
+        with _watching_below(call) as taps:
+            response = await real(request)
+        if taps or (tap := self._tap(request, call)) is None:
+            return response
+        with tap.sending():
+            if tap.playback is None:
+                return self._watched(response, tap)
+            await response.aclose()
+            return await self._answered_async(request, tap.playback, tap)
+
+    def _providers_call(self, seen: Request | None) -> Request | None:
+        return seen if seen and self._observer.is_for_a_provider(seen) else None
+
+
+@contextmanager
+def _watching_below(providers_call: Request | None) -> Iterator[list[Tap]]:
+    outer, taps = taps_below.get(), list[Tap]()
+    tokens = taps_below.set(taps), _in_providers_call.set(providers_call is not None)
+    try:
+        yield taps
+    finally:
+        taps_below.reset(tokens[0])
+        _in_providers_call.reset(tokens[1])
+        if outer is not None:
+            outer += taps
+
+
+class _Below(_Transport):
+    """The library's own transport, when something other than a client sends through it."""
+
+    def _is_wanted(self, request: Any, headers: dict[str, str]) -> bool:
+        return _in_providers_call.get() or super()._is_wanted(request, headers)
+
+    def _begin(self, seen: Request) -> Tap | None:
+        if not _in_providers_call.get():
+            return super()._begin(seen)
+        if any(tap.status >= 400 or not tap.status for tap in taps_below.get() or ()):
+            seen = replace(seen, headers=uncounted(seen.headers))
+        return self._observer.tap_provider(seen, "httpx")
+
+
+def _request(request: Any, headers: dict[str, str], content: bytes | None) -> Request:
+    body = None if content is None else request_body(content, headers)
+    return Request(request.method, str(request.url), headers, body)
 
 
 class _Watched:

@@ -16,6 +16,8 @@ is_nested: ContextVar[bool] = ContextVar("spanlock.nested", default=False)
 """Whether a call is already being watched, as when one client sends through another."""
 is_test_client: ContextVar[bool] = ContextVar("spanlock.test_client", default=False)
 """Whether a connection is a test client's, to the application's own routes."""
+taps_below: ContextVar[list["Tap"] | None] = ContextVar("spanlock.taps_below", default=None)
+"""While a custom transport has a request: the calls that it has made for it."""
 
 
 class Tap:
@@ -72,6 +74,8 @@ class Tap:
 
     @contextmanager
     def sending(self) -> Iterator[None]:
+        if (taps := taps_below.get()) is not None:
+            taps.append(self)
         token = is_nested.set(True)
         try:
             yield
@@ -109,6 +113,14 @@ class Observer(Protocol):
 
     def tap(self, request: Request, client: str, *, only_providers: bool = False) -> Tap | None:
         """None where the body shows that it is not."""
+
+    def is_for_a_provider(self, request: Request) -> bool: ...
+
+    def tap_provider(self, request: Request, client: str) -> Tap | None:
+        """For a call to a provider, which a transport may have made unrecognisable."""
+
+    def sees_attempts(self) -> bool:
+        """Whether a request is watched below the application's transports and retries."""
 
     def tap_lookup(self, request: Request) -> Tap | None:
         """None where the network is not recorded, or a client looks up the host that it calls."""

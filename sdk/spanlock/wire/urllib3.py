@@ -1,5 +1,6 @@
 """urllib3, and so requests and botocore."""
 
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -8,8 +9,13 @@ from spanlock.run.http import Ending
 from spanlock.wire.http_client import played, watch
 from spanlock.wire.playback import Fault, Playback
 from spanlock.wire.tap import Observer, Tap, is_nested, lower_cased, tapped
+from spanlock.wire.urllib3_retries import may_try_again, with_retries
 
 _GAVE_UP = "MaxRetryError of "
+_PARAMETERS = (
+    "body", "headers", "retries", "redirect", "assert_same_host", "timeout", "pool_timeout",
+    "release_conn", "chunked", "body_pos", "preload_content", "decode_content",
+)  # fmt: skip
 
 
 def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
@@ -18,17 +24,29 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
     def urlopen(pool: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
         if is_nested.get():
             return real(pool, method, url, *args, **kwargs)
-        options = dict(zip(("body", "headers"), args, strict=False)) | kwargs
-        address = url if "://" in url.partition("?")[0] else _origin(pool) + url
-        headers = lower_cased(options.get("headers") or pool.headers)
+        options = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+        retries = library.Retry.from_int(
+            options.get("retries"), options.get("redirect", True), pool.retries
+        )
+        if (
+            may_try_again(retries, options)
+            and observer.wants(method, *_address_and_headers(pool, url, options), is_local=False)
+            and observer.sees_attempts()
+        ):
+            options["retries"] = retries
+            return with_retries(library, partial(send, pool), pool, method, url, options)
+        return send(pool, method, url, options)
+
+    def send(pool: Any, method: str, url: str, options: dict[str, Any]) -> Any:
+        address, headers = _address_and_headers(pool, url, options)
         tap, body = tapped(observer, method, address, headers, options.get("body"), "urllib3")
-        args, kwargs = ((body, *args[1:]), kwargs) if args else (args, kwargs | {"body": body})
+        options = options | {"body": body}
         if tap is None:
-            return real(pool, method, url, *args, **kwargs)
+            return real(pool, method, url, **options)
         with tap.sending():
             try:
                 if tap.playback is None:
-                    response = real(pool, method, url, *args, **kwargs)
+                    response = real(pool, method, url, **options)
                 else:
                     response = _played(library, tap.playback, pool, method, url, options)
             except library.exceptions.HTTPError as error:
@@ -38,6 +56,13 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
             return response
 
     patches.set(library.HTTPConnectionPool, "urlopen", urlopen)
+
+
+def _address_and_headers(
+    pool: Any, url: str, options: dict[str, Any]
+) -> tuple[str, dict[str, str]]:
+    address = url if "://" in url.partition("?")[0] else _origin(pool) + url
+    return address, lower_cased(options.get("headers") or pool.headers)
 
 
 def _origin(pool: Any) -> str:
@@ -97,6 +122,8 @@ def _error(errors: Any, fault: Fault, pool: Any, url: str) -> Any:
         error = errors.ReadTimeoutError(pool, url, message)
     elif name in ("NewConnectionError", "NameResolutionError"):
         error = errors.NewConnectionError(pool, message)
+    elif name == "ProxyError":
+        error = errors.ProxyError(message, errors.NewConnectionError(pool, message))
     else:
         error = errors.ProtocolError(message)
     if name != fault.exception:
