@@ -41,6 +41,7 @@ def captured(work):
     return recording.run, outcome
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("same_prompt", [False, True], ids=["own prompts", "one prompt"])
 def test_four_concurrent_sub_agents_get_their_own_answers_every_time(same_prompt, model):
     numbers, dice, heard = itertools.count(), random.Random(0), {}
@@ -67,7 +68,7 @@ def test_four_concurrent_sub_agents_get_their_own_answers_every_time(same_prompt
             await lead.run("Research.")
         truth = dict(heard)
         model.stop()
-        for _ in range(30):
+        for _ in range(100):
             heard.clear()
             async with replay(recording.run):
                 await lead.run("Research.")
