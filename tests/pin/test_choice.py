@@ -466,9 +466,9 @@ def test_only_an_unanswered_call_explains_a_crash_that_follows(cause):
             client().post("http://127.0.0.1:9/v1/embeddings", json={"model": "m", "input": "Hi"})
         raise KeyError("it follows")
 
-    with pytest.raises(ReplayError if cause else KeyError), replay(calls([HI])) as block:
+    with pytest.raises(ReplayError) as raised, replay(calls([HI])):
         work()
-    assert not block.result
+    assert ("ends in KeyError" in str(raised.value)) is (cause is None)
 
 
 def test_the_first_override_is_that_of_the_earliest_step_whichever_applied_first():

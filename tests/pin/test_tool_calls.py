@@ -71,7 +71,7 @@ def test_the_agents_own_error_gives_way_only_to_an_unanswered_call():
             charge(amount)
         raise KeyError
 
-    with pytest.raises(KeyError), replay(run):
+    with pytest.raises(ReplayError, match="ends in KeyError"), replay(run):
         work(5)
     with pytest.raises(ReplayError) as raised, replay(run):
         work(6)

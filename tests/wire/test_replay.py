@@ -44,7 +44,7 @@ def test_the_sdks_retries_are_one_step_and_replay_without_their_delay(
     assert found(spanlock.compare(run, captured(work)[0])) == "match"
     monkeypatch.setattr(time, "sleep", (delays := []).append)
     assert replayed(run, work, provider) == 2 and delays == [0, 0]
-    with pytest.raises(openai.RateLimitError):
+    with pytest.raises(spanlock.ReplayError, match="429"):
         replayed(run, partial(say, client.with_options(max_retries=0)), provider)
 
 

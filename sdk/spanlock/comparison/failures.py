@@ -48,17 +48,19 @@ def crash_of(run: Run) -> str | None:
 
 
 def other_ending(comparator: Comparator) -> Divergence | None:
-    """One run crashed and the other ended well, though all their steps may be equal."""
+    """One run crashed and the other did not, or not so, though all their steps may be equal."""
     runs = comparator.expected, comparator.actual
     old, new = (_agents_crash(run) for run in runs)
-    if bool(old) == bool(new) or comparator.ignores(place_at("error")):
+    is_live = [run.manifest.source == "live" for run in runs]
+    # Only a block sees the error itself. Each instrumentor has its own name for one.
+    are_alike = old == new if all(is_live) else bool(old) == bool(new)
+    if are_alike or comparator.ignores(place_at("error")):
         return None
     if any(run.manifest.format_version == 1 for run in runs):
         return None
     sound = runs[0] if new else runs[1]
-    if sound.steps and sound.steps[-1].error:
+    if sound.steps and sound.steps[-1].error and not all(is_live):
         return None  # It may have ended in that failure, with no span around it to say so.
-    is_live = [run.manifest.source == "live" for run in runs]
     if old and not (is_live[0] == is_live[1] and comparator.same_instrumentors):
         return None  # What failed around the agent may be no part of this test.
     expected, actual = (

@@ -43,8 +43,8 @@ def replay(
 ) -> ReplayBlock:
     """Run a `with` block with its model and tools answered from a bundle or a trace file.
 
-    The block raises `ReplayError` unless its run matches and meets the stored assertions.
-    Afterwards, `result` says what was pinned, overridden and live.
+    The block raises `ReplayError` unless its run matches and meets the stored assertions, even if
+    it ends in an error of its own. Afterwards, `result` says what was pinned, overridden and live.
 
     Args:
         pin: `"network"`, `"model"`, `"tools"`, or the names of tools.
@@ -72,15 +72,18 @@ def replay(
     warn_once(secret_warning(expected, _RECORD_AGAIN))
 
     def end(error: BaseException | None) -> None:
-        # The caller expects an error that the recorded run ended in, so it would hide a change.
-        is_as_recorded = expected.manifest.format_version > 1 and (
-            type(error).__name__ == expected.manifest.crash
-        )
-        needs_a_verdict = is_as_recorded or block.session.was_interrupted
-        if error is None or (isinstance(error, Exception) and needs_a_verdict):
+        if error is None or _needs_a_verdict(error, block.session):
             result = block.session.result(block.settled_run())
             if isinstance(result, ControlledReplay) and not result:
                 raise ReplayError(result) from error
 
     block = BlockState(lambda: Session(expected, plan, options, privacy.rules, _RECORD_AGAIN), end)
     return ReplayBlock(block)
+
+
+def _needs_a_verdict(error: BaseException, session: Session) -> bool:
+    """The caller may expect the error, which would then hide a change."""
+    if not isinstance(error, Exception | SystemExit):
+        return False
+    is_a_skip = any(kind.__name__ == "SkipTest" for kind in type(error).__mro__)
+    return session.was_interrupted or not (is_a_skip or isinstance(error, SpanlockError))
