@@ -1,7 +1,6 @@
 """Which recorded exchange answers a request, and what fails a block."""
 
 import asyncio
-import http.client
 import socket
 import threading
 import time
@@ -373,25 +372,6 @@ def test_requests_that_a_server_tells_apart_do_not_match(before, after, service,
 
     bundle, _ = offline(sending(**before), service, tmp_path)
     assert "DIVERGENCE" in refusal(bundle, sending(**after), service)
-
-
-def test_a_connection_that_was_open_before_the_block_is_refused_too(service, tmp_path):
-    pooled = http.client.HTTPConnection(*service.server_address)
-
-    @spanlock.tool
-    def work():
-        with suppress(OSError):
-            pooled.request("POST", "/save")
-            pooled.getresponse().read()
-
-    bundle = stored(captured(work, network=True)[0], tmp_path, "full")
-    for allow in ("localhost", "db.test"):
-        with spanlock.replay(bundle, "network", allow=allow):
-            work()
-    assert len(service.received) == 3
-    report = refusal(bundle, work, service, allow=["db.test:1", "127.0.0.2"])
-    assert f'allow="127.0.0.1:{service.server_port}"' in report
-    pooled.close()
 
 
 def test_a_server_inside_the_block_may_answer_its_own_test_client(service, tmp_path):

@@ -14,8 +14,14 @@ from spanlock.capture.blocks import has_block_context
 from spanlock.patches import Patches, setting
 from spanlock.pin.journal import Journal, active_journal
 from spanlock.pin.notices import Refusal
-from spanlock.protocols.traffic import CACHED_DOWNLOADS, host_name, is_allowed, needs_a_lookup
-from spanlock.wire.tap import is_test_client
+from spanlock.protocols.traffic import (
+    CACHED_DOWNLOADS,
+    address_of,
+    host_name,
+    is_allowed,
+    needs_a_lookup,
+)
+from spanlock.wire.tap import addressee, is_nested, is_test_client
 
 _is_pairing = ContextVar("spanlock.socketpair", default=False)
 """On Windows an event loop wakes itself through a pair of loopback sockets."""
@@ -57,8 +63,12 @@ def guard_sockets(patches: Patches) -> None:
     for name in ("connect", "connect_ex", "sendto"):
         patches.set(socket.socket, name, _guarded(getattr(socket.socket, name)))
     for kind in (socket.socket, ssl.SSLSocket):
-        for name in ("send", "sendall"):
+        for name in ("send", "sendall", "sendfile"):
             patches.set(kind, name, _guarded_sending(getattr(kind, name)))
+    patches.set(ssl.SSLSocket, "write", _guarded_sending(ssl.SSLSocket.write))
+    if hasattr(socket.socket, "sendmsg"):
+        patches.set(socket.socket, "sendmsg", _guarded_message(socket.socket.sendmsg))
+    patches.set(threading.Thread, "start", _noting_started(threading.Thread.start))
     patches.set(socket.socket, "accept", _noting_accepted(socket.socket.accept))
     patches.where_possible("asyncio.proactor_events", _guard_proactor)
     patches.set(socket, "socketpair", setting(_is_pairing, True, socket.socketpair))
@@ -126,19 +136,34 @@ def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
 def _guarded_sending(method: Callable[..., Any]) -> Callable[..., Any]:
     """A pool may hand out a connection that an earlier test, or the recording, has opened."""
 
-    def guarded(connection: socket.socket, data: Any, *args: Any, **kwargs: Any) -> Any:
-        journal = active_journal() if has_block_context() else None
-        if journal and journal.plan.network and data != _WAKE_UP:
+    def guarded(connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
+        journal = _own_journal()
+        if journal and journal.plan.network and args != (_WAKE_UP,):
             target = _reached_by(connection, journal)
             if target and (reason := refusal(journal, *target)):
                 raise ConnectionResetError(reason)
-        return method(connection, data, *args, **kwargs)
+        return method(connection, *args, **kwargs)
 
     return guarded
 
 
+def _guarded_message(send: Callable[..., Any]) -> Callable[..., Any]:
+    """With an address it is a `sendto`. Without one, asyncio writes lines with it."""
+    addressed, connected = _guarded(send), _guarded_sending(send)
+    return lambda connection, *args: (addressed if args[3:] and args[3] else connected)(
+        connection, *args
+    )
+
+
+def _own_journal() -> Journal | None:
+    """Only in the block's own code. A thread that a server starts answers whoever has come."""
+    journal = active_journal()
+    is_own = journal and (has_block_context() or threading.current_thread() in journal.own_threads)
+    return journal if is_own else None
+
+
 def _reached_by(connection: socket.socket, journal: Journal) -> tuple[str, object] | None:
-    """None where the block has let the connection through, or it may be to an allowed host."""
+    """None where the block has let the connection through, or it is to an allowed host."""
     try:
         own, (host, port) = _target(connection.getsockname()), _target(connection.getpeername())
     except OSError:
@@ -150,12 +175,31 @@ def _reached_by(connection: socket.socket, journal: Journal) -> tuple[str, objec
         or (host, port) in journal.open_addresses
     ):
         return None
-    # A name's addresses change, so a connection cannot be traced back to it.
-    entries = (entry.partition(":") for entry in journal.plan.allow)
-    may_be_allowed = any(
-        needs_a_lookup(name) and its in ("", str(port)) for name, _, its in entries
-    )
-    return None if may_be_allowed else (host, port)
+    if (url := addressee.get()) and (named := address_of(url)).endswith(f":{port}"):
+        return None if is_allowed(named, journal.plan.allow) else (host, port)
+    if name := getattr(connection, "server_hostname", None):
+        return None if is_allowed(f"{host_name(host)}:{port}", journal.plan.allow) else (name, port)
+    return None if _is_an_allowed_names(journal, host, port) else (host, port)
+
+
+def _is_an_allowed_names(journal: Journal, address: str, port: object) -> bool:
+    """The last resort, since a name's addresses may have changed since it was connected to."""
+    if _may_reach(journal, address, port):
+        return True
+    for name, _, its_port in (entry.partition(":") for entry in journal.plan.allow):
+        if needs_a_lookup(name) and its_port in ("", str(port)):
+            with suppress(OSError, UnicodeError):
+                setting(is_nested, True, socket.getaddrinfo)(name, port)  # This notes them.
+    return _may_reach(journal, address, port)
+
+
+def _noting_started(start: Callable[..., Any]) -> Callable[..., Any]:
+    def noting(thread: threading.Thread) -> Any:
+        if journal := _own_journal():
+            journal.own_threads.add(thread)
+        return start(thread)
+
+    return noting
 
 
 def _noting_accepted(accept: Callable[..., Any]) -> Callable[..., Any]:

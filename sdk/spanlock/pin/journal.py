@@ -49,6 +49,8 @@ class Journal:
         self.listeners: set[tuple[str, object]] = set()
         """Those that a connection was accepted at, from which a server may answer."""
         self.older_threads = set(threading.enumerate())
+        self.own_threads: set[threading.Thread] = set()
+        """Those that the block's code has started."""
         self.served: set[int] = set()
         self.misses: list[Divergence] = []
         self.doubts: list[Divergence] = []

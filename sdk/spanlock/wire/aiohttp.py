@@ -17,7 +17,15 @@ from spanlock.protocols.services import is_a_providers_socket
 from spanlock.run.http import MAX_BODY_BYTES, Request
 from spanlock.run.notices import Unseen
 from spanlock.wire.playback import Fault, Playback
-from spanlock.wire.tap import Observer, Tap, is_nested, is_test_client, lower_cased, request_body
+from spanlock.wire.tap import (
+    Observer,
+    Tap,
+    going_to,
+    is_nested,
+    is_test_client,
+    lower_cased,
+    request_body,
+)
 
 _playing: ContextVar[Playback | None] = ContextVar("spanlock.playback", default=None)
 
@@ -54,9 +62,12 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
             is_small = int(headers.get("content-length", 0)) <= MAX_BODY_BYTES
             body = (await request.body.as_bytes() if request.body else b"") if is_small else None
             tap = observer.tap(Request(method, url, headers, body), "aiohttp")
-        if tap and tap.playback and (fault := tap.playback.recorded_fault()):
+        if tap is None:
+            with going_to(url):
+                return await send(request)
+        if tap.playback and (fault := tap.playback.recorded_fault()):
             send = partial(_fail_as_recorded, library, fault, send)
-        return await (watched(tap, partial(send, request), is_decoded) if tap else send(request))
+        return await watched(tap, partial(send, request), is_decoded)
 
     async def watched(tap: Tap, send: Callable[[], Awaitable[Any]], is_decoded: bool) -> Any:
         token = _playing.set(tap.playback)

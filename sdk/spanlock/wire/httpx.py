@@ -18,7 +18,7 @@ from spanlock.protocols.services import uncounted
 from spanlock.run.http import MAX_BODY_BYTES, Request
 from spanlock.wire.holding import holds
 from spanlock.wire.playback import Fault, Playback
-from spanlock.wire.tap import Observer, Tap, is_nested, request_body, taps_below
+from spanlock.wire.tap import Observer, Tap, going_to, is_nested, request_body, taps_below
 
 _APPLICATIONS = frozenset({"ASGITransport", "WSGITransport", "_TestClientTransport"})
 _IN_PROCESS = _APPLICATIONS | {"MockTransport"}
@@ -152,7 +152,8 @@ class _Transport:
                 raise self._library.ConnectError(refusal, request=request)
         token = _in_providers_call.set(False)  # A custom transport may have a client of its own.
         try:
-            yield
+            with going_to(str(url)):
+                yield
         finally:
             _in_providers_call.reset(token)
 

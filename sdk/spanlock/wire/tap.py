@@ -18,6 +18,8 @@ is_test_client: ContextVar[bool] = ContextVar("spanlock.test_client", default=Fa
 """Whether a connection is a test client's, to the application's own routes."""
 taps_below: ContextVar[list["Tap"] | None] = ContextVar("spanlock.taps_below", default=None)
 """While a custom transport has a request: the calls that it has made for it."""
+addressee: ContextVar[str] = ContextVar("spanlock.addressee", default="")
+"""The URL of a request that goes out unwatched, which tells whom a pooled connection reaches."""
 
 
 class Tap:
@@ -133,6 +135,15 @@ class Observer(Protocol):
 
     def unsupported(self, what: Notice) -> None:
         """A call to a provider that can be neither recorded nor answered. This may raise."""
+
+
+@contextmanager
+def going_to(url: str) -> Iterator[None]:
+    token = addressee.set(url)
+    try:
+        yield
+    finally:
+        addressee.reset(token)
 
 
 def lower_cased(headers: Mapping[str, str | bytes] | None) -> dict[str, str]:

@@ -8,7 +8,7 @@ from spanlock.patches import Patches
 from spanlock.run.http import Ending
 from spanlock.wire.http_client import played, watch
 from spanlock.wire.playback import Fault, Playback
-from spanlock.wire.tap import Observer, Tap, is_nested, lower_cased, tapped
+from spanlock.wire.tap import Observer, Tap, going_to, is_nested, lower_cased, tapped
 from spanlock.wire.urllib3_retries import may_try_again, with_retries
 
 _GAVE_UP = "MaxRetryError of "
@@ -42,7 +42,8 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
         tap, body = tapped(observer, method, address, headers, options.get("body"), "urllib3")
         options = options | {"body": body}
         if tap is None:
-            return real(pool, method, url, **options)
+            with going_to(address):
+                return real(pool, method, url, **options)
         with tap.sending():
             try:
                 if tap.playback is None:
