@@ -487,3 +487,21 @@ def test_requests_tell_whether_a_tool_that_only_messages_show_did_its_work(servi
     assert "it fails with 500" in report(run(), run(500))
     assert "missing effect localhost/refunds" in report(run(), run(waits=True))
     assert "extra effect localhost/refunds" in report(run(waits=True), run())
+
+
+@pytest.mark.parametrize("failure", [Reply({}, 503), Reply({}, 400), Reply({}, 307), None])
+@pytest.mark.parametrize("options", [{}, {"pin_prompts": False}, {"mode": "effects"}])
+def test_a_failing_write_is_sent_as_often_as_it_was(failure, options, service, tmp_path):
+    service.gives(failure)
+    tries = [getting(service, *["POST /pay"] * times) for times in (2, 1, 3)]
+    bundle, _ = offline(tries[0], service, tmp_path, **options)
+    assert all("DIVERGENCE" in refusal(bundle, other, service, **options) for other in tries[1:])
+
+
+def test_a_write_must_not_overtake_the_retry_of_another(service, tmp_path):
+    service.gives(Reply({}, 503), {}, {})
+    bundle, _ = offline(getting(service, "POST /pay", "POST /pay", "POST /ship"), service, tmp_path)
+    early = getting(service, "POST /pay", "POST /ship", "POST /pay")
+    assert "then POST http://localhost/pay" in refusal(bundle, early, service)
+    service.gives(Reply({}, 503), {}, {})
+    offline(early, service, tmp_path)

@@ -207,7 +207,7 @@ def other_order(comparator: Comparator, partners: Mapping[Step, Step]) -> Iterat
             continue
         worker, writes = (old.http.worker, new.http.worker), old.http.writes
         before = (latest if writes else last_write).get(worker)
-        if before and partners[before].start > new.start and before.fingerprint != old.fingerprint:
+        if before and before.fingerprint != old.fingerprint and _overtakes(old, before, partners):
             first, then = step_text(before), step_text(old)
             sides = Excerpt(f"{first}, then {then}"), Excerpt(f"{then}, then {first}")
             change = Change(("order",), *sides, swapped=(before.name, old.name))
@@ -216,6 +216,15 @@ def other_order(comparator: Comparator, partners: Mapping[Step, Step]) -> Iterat
             latest[worker] = old
         if writes:
             last_write[worker] = old
+
+
+def _overtakes(call: Step, before: Step, partners: Mapping[Step, Step]) -> bool:
+    """A request that is tried again has not been made until its last attempt."""
+    earlier, start = partners[before], partners[call].start
+    is_retried = earlier.http is not None and len(earlier.http.replies) > 1
+    return start < earlier.start or (
+        is_retried and before.end <= call.start and start < earlier.end
+    )
 
 
 def _sent(call: Step) -> dict[str, Json]:

@@ -56,7 +56,13 @@ def steps_digest(run: Run) -> str | None:
     if not _is_sequential(run.steps):
         return None
     calls = calls_of(run)
-    order = [call.index for call in sorted(calls, key=lambda call: call.start) if call.http]
+    moments = [(call.start, call.index) for call in calls if call.http]
+    moments += [  # What comes between a request's attempts comes before its last.
+        (call.end, call.index)
+        for call in run.exchanges
+        if call.http and call.http.replies[1:] and call.is_on_network
+    ]
+    order = [index for _, index in sorted(moments)]
     return combine(*map(_in_its_place, calls), *([str(order)] if run.exchanges else ()))
 
 
