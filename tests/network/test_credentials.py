@@ -2,6 +2,7 @@
 
 import os
 import socket
+from contextlib import suppress
 
 import pyarrow.parquet as pq
 import pytest
@@ -174,3 +175,78 @@ def test_a_stand_in_key_has_the_prefix_that_its_sdk_looks_for(service, tmp_path,
     run, live = captured(work, network=True)
     monkeypatch.delenv("HF_TOKEN")
     assert replayed(stored(run, tmp_path, "full"), work, service, pin="network") == live
+
+
+REAL = {"A_TOKEN": SECRET, "B_TOKEN": SECRET[::-1], "C_TOKEN": SECRET.upper()}
+PLACES = {
+    "header": lambda a, b: {"headers": {"Authorization": f"Bearer {a}"}},
+    "headers": lambda a, b: {"headers": {"X-App-Key": a, "X-Api-Key": b}},
+    "basic": lambda a, b: {"auth": (a, b)},
+    "query": lambda a, b: {"params": {"appid": a, "api_key": b}},
+    "json": lambda a, b: {"json": {"api_key": a, "client_secret": b}},
+    "form": lambda a, b: {"data": {"api_key": a, "client_secret": b}},
+    "path": lambda a, b: {"path": f"/{a}/{b}"},
+}
+
+
+@pytest.fixture
+def holding(monkeypatch):
+    def holding(**values):
+        for name in REAL:
+            monkeypatch.setenv(name, values.get(name, ""))
+            if name not in values:
+                monkeypatch.delenv(name)
+
+    holding(**REAL)
+    return holding
+
+
+def sending(service, *orders, place="header", method="POST"):
+    def send(a, b, target):
+        options = PLACES[place](os.environ[f"{a}_TOKEN"], os.environ[f"{b}_TOKEN"])
+        url = service.url + target + options.pop("path", "")
+        with suppress(requests.RequestException):
+            return requests.request(method, url, **options).json()
+
+    return lambda: [send(*order[:2], f"/{order[2:]}") for order in orders]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_variables_that_change_places_are_told_apart(place, holding, service, tmp_path):
+    service.gives({})
+    work, swapped = (
+        sending(service, *orders, place=place) for orders in (("ABx", "BAy"), ("BAx", "ABy"))
+    )
+    bundle, _ = offline(work, service, tmp_path)
+    assert not any(value in everything_in(bundle) for value in REAL.values())
+    for values in (REAL, {}, {"A_TOKEN": "one", "B_TOKEN": "two"}, {"A_TOKEN": "a"}):
+        holding(**values)
+        replayed(bundle, work, service, pin="network")
+        assert "request.keys." in refusal(bundle, swapped, service)
+    replayed(bundle, swapped, service, pin="network", ignore="localhost.request.keys")
+    holding(A_TOKEN="dummy", B_TOKEN="dummy")
+    replayed(bundle, work, service, pin="network")
+
+
+def test_another_variable_may_stand_in_only_for_one_that_is_not_set(holding, service, tmp_path):
+    bundle, _ = offline(sending(service, "AA"), service, tmp_path)
+    assert "C_TOKEN" in refusal(bundle, sending(service, "CC"), service)
+    holding(C_TOKEN=SECRET)
+    replayed(bundle, sending(service, "CC"), service, pin="network")
+    holding(A_TOKEN=SECRET, C_TOKEN=SECRET)
+    bundle, _ = offline(sending(service, "AA"), service, tmp_path)
+    for values in (REAL, {}):
+        holding(**values)
+        replayed(bundle, sending(service, "AA"), service, pin="network")
+
+
+def test_requests_that_only_their_keys_set_apart(holding, service, tmp_path):
+    service.gives({"is": "Ann"}, {"is": "Bob"})
+    bundle, live = offline(sending(service, "AA", "BB", method="GET"), service, tmp_path)
+    reads = sending(service, "BB", "AA", method="GET")
+    assert replayed(bundle, reads, service, pin="network") == live[::-1]
+    bundle, _ = offline(sending(service, "AA", "BB"), service, tmp_path)
+    assert "B_TOKEN" in refusal(bundle, sending(service, "BB", "AA"), service)
+    service.gives(Reply({}, 401), {})
+    bundle, _ = offline(sending(service, "AA", "BB"), service, tmp_path)
+    assert "B_TOKEN" in refusal(bundle, sending(service, "AA", "AA"), service)

@@ -5,12 +5,12 @@ import random
 import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
-from urllib.parse import unquote
 
 from msgspec.structs import replace
 from opentelemetry import trace
 
 from spanlock.dialects.http.credentials import Credentials, is_credential, path_of
+from spanlock.dialects.http.keys import keys_in
 from spanlock.dialects.http.network import looks_secret
 from spanlock.protocols.services import (
     KEY_VARIABLE,
@@ -136,35 +136,25 @@ class KeyVariables:
         self.recorded: Collection[str] = ()
         """In a replay: those of the bundle, whose stand-ins need not look like keys."""
         self._seen: set[int] = set()
-        self._secrets: tuple[int, dict[str, str]] = (-1, {})
+        self._secrets: tuple[int, dict[str, tuple[str, ...]]] = (-1, {})
 
-    def secrets(self) -> dict[str, str]:
+    def secrets(self) -> dict[str, tuple[str, ...]]:
         """By value, the names of those that hold keys. An agent may load more inside the block."""
         if self._secrets[0] != len(os.environ):
-            values = (
-                (os.environ.get(name, ""), name)
-                for name in filter(KEY_VARIABLE.fullmatch, os.environ)
-            )
-            found = {
-                value: name
-                for value, name in sorted(values, key=lambda pair: pair[1] in self.recorded)
-                if (looks_secret(value) and "/" not in value[:1])
-                or (value and name in self.recorded)
-            }
+            found: dict[str, tuple[str, ...]] = {}
+            for name in filter(KEY_VARIABLE.fullmatch, os.environ):
+                value = os.environ.get(name, "")
+                if (looks_secret(value) and "/" not in value[:1]) or (
+                    value and name in self.recorded
+                ):
+                    found[value] = (*found.get(value, ()), name)
             self._secrets = len(os.environ), found
         return self._secrets[1]
 
     def note(self, request: Request) -> None:
         headers = request.headers
         if request.to == "network":
-            sent = "\n".join([unquote(request.url), *headers.values()]).encode(errors="replace") + (
-                request.body or b""
-            )
-            self.names.update(
-                name
-                for key, name in request.secrets.items()
-                if key.encode(errors="replace") in sent
-            )
+            self.names.update(*keys_in(request).values())
             return
         mark = hash(
             tuple(

@@ -4,6 +4,7 @@ import os
 import random
 import sys
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -54,15 +55,21 @@ def seeded(seed: int, *, with_ids: bool) -> Iterator[None]:
         random.setstate(state)
 
 
-def stand_ins(variables: Iterable[str]) -> dict[str, str]:
-    return {name: key_prefix(name) + NO_KEY for name in variables}
+def stand_ins(variables: Iterable[str], *, apart: bool = False) -> dict[str, str]:
+    """Where they are `apart`, a request shows which variable it took its key from."""
+    marks = {name: f"-{zlib.crc32(name.encode()):08x}-" if apart else "-" for name in variables}
+    return {name: key_prefix(name) + NO_KEY.replace("-", mark, 1) for name, mark in marks.items()}
+
+
+def is_a_stand_in(key: str) -> bool:
+    return key.endswith(NO_KEY.partition("-")[2])
 
 
 @contextmanager
 def stand_in_keys(manifest: Manifest) -> Iterator[None]:
     """SDKs refuse to build a client without a key, though a pinned model needs none."""
     missing = needed_keys(manifest.key_variables, os.environ) - os.environ.keys()
-    os.environ.update(stand_ins(missing))
+    os.environ.update(stand_ins(missing, apart=manifest.network))
     try:
         yield
     finally:

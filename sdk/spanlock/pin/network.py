@@ -1,7 +1,8 @@
 """Everything but the providers, for a bundle that was recorded with the network."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -23,6 +24,7 @@ from spanlock.dialects.http.reader import HttpReader, Sent
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.pin.initial_state import NO_KEY
 from spanlock.pin.journal import Journal, running_inside
+from spanlock.pin.keys import RecordedKeys
 from spanlock.pin.model.timing import (
     FinishOrder,
     skip_next_sleep,
@@ -66,6 +68,8 @@ class RecordedNetwork:
         """By request: the exchanges that have a reply left to give, in their order."""
         for call in self._recorded:
             self._waiting[request_digest(comparator, call)][call] = None
+        replies = (reply for call in self._recorded for reply in _http(call).replies)
+        self._keys = RecordedKeys(comparator, replies)
         self._given: Counter[Step] = Counter()
         self._order = FinishOrder(call for call in self._recorded if not call.is_partial)
         self._message_ids: dict[str, str] = {}
@@ -93,7 +97,8 @@ class RecordedNetwork:
         found = []
         for call, given in self._given.items():
             replies = _http(call).replies
-            if given < len(replies) and replies[given - 1].failed:
+            last = replies[given - 1]
+            if given < len(replies) and (last.failed or invites_a_retry(last)):
                 old, new = (
                     Excerpt(f"{step_text(call)}, {counted(n, 'time')}")
                     for n in (len(replies), given)
@@ -115,12 +120,19 @@ class RecordedNetwork:
             asked = self._scrubbed(asked)
             equal = self._waiting.get(request_digest(self._comparator, asked)) or self._alike(asked)
         if equal:
-            return self._reply(equal, sent.request)
+            call = self._choose(equal, sent.request)
+            if not (change := self._other_key(call, sent.request)):
+                return self._reply(call, equal, sent.request)
+            change = replace(change, request=step_text(call))
+            return self._miss(at_exchange(call, self._journal.run, "tool call", change, "code"))
         waiting = sorted(
             (call for calls in self._waiting.values() for call in calls),
             key=lambda call: call.start,
         )
-        message = self._journal.miss(unrecorded(self._comparator, waiting, self._recorded, asked))
+        return self._miss(unrecorded(self._comparator, waiting, self._recorded, asked))
+
+    def _miss(self, found: Divergence) -> Playback:
+        message = self._journal.miss(found)
         skip_next_sleep()
         return Playback(0, fault=partial(Fault, "broken", "", message))
 
@@ -141,11 +153,20 @@ class RecordedNetwork:
             None,
         )
 
-    def _reply(self, equal: dict[Step, None], request: Request) -> Playback:
-        """Equal requests are told apart by the tool that makes them, and then by turn."""
+    def _choose(self, equal: dict[Step, None], request: Request) -> Step:
+        """Equal requests are told apart by their keys, by the tool that makes them, and by turn."""
         inside = running_inside.get()
         first = [*islice(equal, _MOST_ALIKE)]
         call = next((one for one in first if inside and one.parent == inside.index), first[0])
+        if len(equal) == 1 or not self._other_key(call, request):
+            return call
+        fitting = (one for one in _due(equal) if not self._other_key(one, request))
+        return next(fitting, call)
+
+    def _other_key(self, call: Step, request: Request) -> Change | None:
+        return self._keys.change(call, _http(call).replies[self._given[call]], request)
+
+    def _reply(self, call: Step, equal: dict[Step, None], request: Request) -> Playback:
         replies = _http(call).replies
         reply = replies[self._given[call]]
         self._given[call] += 1
@@ -181,6 +202,15 @@ class RecordedNetwork:
             return event
         new = self._message_ids.pop(recorded_id, None)
         return None if new is None else json_rpc.with_id(event, new)
+
+
+def _due(equal: Iterable[Step]) -> Iterator[Step]:
+    """A write must wait for those that its thread or task made before it."""
+    workers = set[int]()
+    for call in equal:
+        if not (_http(call).writes and _http(call).worker in workers):
+            yield call
+        workers.add(_http(call).worker)
 
 
 def _http(call: Step) -> Http:

@@ -30,8 +30,8 @@ class Request(Struct, frozen=True):
     body: bytes | None = b""
     """None where it could not be seen whole."""
     to: Literal["provider", "network", "telemetry"] = "provider"
-    secrets: Mapping[str, str] = {}
-    """The values of the environment variables that hold keys, each with its name."""
+    secrets: Mapping[str, tuple[str, ...]] = {}
+    """The values of the environment variables that hold keys, each with their names."""
 
 
 class Response(Struct):
@@ -72,6 +72,8 @@ class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
     encoding: Encoding = "text"
     ending: Ending = "whole"
     exception: str = ""
+    keys: dict[str, tuple[str, ...]] = {}
+    """On the network, by a place in its request: the variables whose keys were there."""
 
     @property
     def failed(self) -> bool:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from spanlock.dialects.call import Call
 from spanlock.dialects.http import bodies
 from spanlock.dialects.http.credentials import unsigned, unsigned_query
+from spanlock.dialects.http.keys import keys_in
 from spanlock.protocols import json_rpc
 from spanlock.protocols.traffic import LOOKUP, address_of, host_name, is_made_once, needs_a_lookup
 from spanlock.run.canonical import Json, NotJsonError, as_data
@@ -125,6 +126,7 @@ def read_response(call: Call, request: Request, response: Response, issuer: str)
         encoding,
         ending,
         response.exception,
+        {} if call.http.is_optional else keys_in(request),
     )
     is_left = ending in ("abandoned", "cancelled")
     call.error = bodies.failure_of(reply)
