@@ -32,7 +32,7 @@ from spanlock.run.content import HIDDEN, Content, content_of, visible
 from spanlock.run.http import INSTRUMENTOR as WIRE
 from spanlock.run.manifest import Boundary, Source
 from spanlock.run.run import Calls, Run, SpanView, with_view
-from spanlock.run.step import Evidence, ModelCall, Step, Unreached
+from spanlock.run.step import ModelCall, Step
 
 
 def build_run(intake: Intake, source: Source, calls: Sequence[Call] | None = None) -> Run:
@@ -103,8 +103,11 @@ def _assembled(
     answer = _answer_from_tool(nodes, answerer)
     more_gaps, unseen = unseen_models(nodes)
     manifest = manifest_of(intake, ordered or beside, source, origin, gaps + more_gaps, unseen)
+    exchanges = [_step(node, indexes, issuers, origin) for node in beside]
+    for node in ordered:  # With no cycle left, the tree is freed without the garbage collector.
+        node.tools.clear()
     return Run(
-        Calls(steps, [_step(node, indexes, issuers, origin) for node in beside]),
+        Calls(steps, exchanges),
         replace(
             manifest,
             crash=crash_in(nodes),
@@ -132,40 +135,41 @@ def _step(
 ) -> Step:
     call = node.call
     assert call.kind is not None and call.kind != "agent" and call.kind != "plain"
-    http, error = call.http, call.error
+    http = call.http
     if http and call.refers_to:
         known = [issuers[attempt] for attempt in call.refers_to if attempt in issuers]
         http = replace(http, refers_to=tuple(known))
-    call_id, requested, executed, returned = "", None, None, None
-    unreached: Unreached = ""
-    if call.kind != "model" and call.kind != "exchange":
-        call_id = node.request.id if node.request else call.call_id
-        requested, executed, returned = _arguments_and_result(node)
-        unreached = why_unreached(node, decisions.declined if decisions else ())
-        is_a_decision = unreached == "declined" and node.cause and node.cause.call.http
-        if node.reply and node.reply.failed and not (node.has_span or is_a_decision):
-            error = "error"
-    return Step(
+    step = Step(
         index=indexes[node],
         kind=call.kind,
         name=call.name,
-        evidence=_evidence(node),
+        evidence="span" if node.has_span else "inferred" if node.reply else "requested",
         path=node.path,
-        error=error,
+        error=call.error,
         parent=indexes.get(node.container) if node.container else None,
         cause=indexes.get(node.cause) if node.cause else None,
         start=node.start - origin,
         end=node.end - origin,
         lanes=node.lanes
         and tuple((start - origin, end - origin, lane) for start, end, lane in node.lanes),
-        model_call=model_call_of(call),
-        requested=requested,
-        executed=executed,
-        returned=returned,
-        call_id=call_id,
         usage=call.usage,
         instrumentor=call.instrumentor,
         http=http,
+        extras=_extras(call) if call.unread or call.facts else None,
+    )
+    if call.kind == "model" or call.kind == "exchange":
+        return replace(step, model_call=model_call_of(call), reply=call.reply)
+    requested, executed, returned = _arguments_and_result(node)
+    unreached = why_unreached(node, decisions.declined if decisions else ())
+    is_a_decision = unreached == "declined" and node.cause and node.cause.call.http
+    has_failed = node.reply and node.reply.failed and not (node.has_span or is_a_decision)
+    return replace(
+        step,
+        error="error" if has_failed else call.error,
+        requested=requested,
+        executed=executed,
+        returned=returned,
+        call_id=node.request.id if node.request else call.call_id,
         hosted=node.hosted,
         unreached=unreached,
         paused=decisions is not None and has_paused(node, decisions),
@@ -173,8 +177,6 @@ def _step(
         obstacle=call.obstacle,
         asked_for=call.asked_for,
         operation=call.operation,
-        extras=_extras(call) if call.unread or call.facts else None,
-        reply=call.reply,
     )
 
 
@@ -197,12 +199,6 @@ def model_call_of(call: Call) -> ModelCall | None:
         finish_reason=call.finish_reason,
         response_id=call.response_id,
     )
-
-
-def _evidence(node: Node) -> Evidence:
-    if node.has_span:
-        return "span"
-    return "inferred" if node.reply else "requested"
 
 
 def _arguments_and_result(node: Node) -> tuple[Content | None, Content | None, Content | None]:

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 
 from msgspec.structs import replace
 
-from spanlock.assemble.tree import Node, span_around
+from spanlock.assemble.tree import Node, node_of, span_around
 from spanlock.run.manifest import Gap, unseen_steps
 from spanlock.run.message import TOOL_CALL
 from spanlock.run.notices import Cause, Unseen
@@ -56,7 +56,7 @@ def _earlier_turns(client: Node, steps: list[Node]) -> list[Node]:
     for link in call.prompt.links_beyond({call.first_prompt}):
         if link.message.role != "assistant":
             continue
-        turn = Node(
+        turn = node_of(
             replace(bare, prompt=link.earlier, output=(link.message,), start=now, end=now + 1)
         )
         turn.parent = client.parent

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spanlock.assemble.tool_names import letters_of, renamed_stem, unnumbered
-from spanlock.assemble.tree import Node
+from spanlock.assemble.tree import Node, node_of
 from spanlock.dialects.call import Call
 from spanlock.dialects.shapes.leaves import values_in
 from spanlock.dialects.shapes.messages import in_request_order
@@ -155,7 +155,7 @@ def _requested(model: Node, request: Part) -> Node:
         kind="tool",
         name=request.name,
     )
-    node = Node(call, has_span=False)
+    node = node_of(call, has_span=False)
     node.request, node.cause = request, model
     node.container, node.path = model.container, model.path
     return node

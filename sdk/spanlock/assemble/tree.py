@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 
+from msgspec import Struct
+
 from spanlock.dialects.call import STEP_KINDS, Call
 from spanlock.run.message import Part
 from spanlock.run.step import Lane
@@ -11,32 +13,28 @@ from spanlock.run.step import Lane
 START = attrgetter("start")
 
 
-class Node:
+class Node(Struct, eq=False):
     """A span, or a tool call that has none."""
 
-    __slots__ = (
-        "call", "cause", "container", "dropped", "end", "has_span", "hosted", "is_step", "lanes",
-        "parent", "path", "reply", "request", "seen_by", "start", "tools",
-    )  # fmt: skip
-
-    def __init__(self, call: Call, *, has_span: bool = True) -> None:
-        self.call = call
-        self.has_span = has_span
-        self.start, self.end = call.start, call.end
-        self.parent: Node | None = None
-        self.is_step = call.kind in STEP_KINDS
-        self.dropped = self.hosted = False
-        self.container: Node | None = None
-        """The nearest step that this one ran inside."""
-        self.path: tuple[str, ...] = ()
-        self.lanes: tuple[Lane, ...] = ()
-        self.seen_by: tuple[str, ...] = (call.instrumentor,)
-        self.cause: Node | None = None
-        self.tools: list[Node] = []
-        """For a model call: the tools of its turn, in the order in which it asked."""
-        self.request: Part | None = None
-        self.reply: Part | None = None
-        """The tool's result as a later prompt has it."""
+    call: Call
+    start: int
+    end: int
+    is_step: bool
+    seen_by: tuple[str, ...]
+    has_span: bool = True
+    parent: "Node | None" = None
+    dropped: bool = False
+    hosted: bool = False
+    container: "Node | None" = None
+    """The nearest step that this one ran inside."""
+    path: tuple[str, ...] = ()
+    lanes: tuple[Lane, ...] = ()
+    cause: "Node | None" = None
+    tools: "list[Node]" = []
+    """For a model call: the tools of its turn, in the order in which it asked."""
+    request: Part | None = None
+    reply: Part | None = None
+    """The tool's result as a later prompt has it."""
 
     def drop(self) -> None:
         """It was merged into another node, or found to be no call."""
@@ -54,12 +52,16 @@ class Node:
             node = node.parent
 
 
+def node_of(call: Call, *, has_span: bool = True) -> Node:
+    return Node(call, call.start, call.end, call.kind in STEP_KINDS, (call.instrumentor,), has_span)
+
+
 def plant(calls: Iterable[Call], parents: Mapping[str, str] = {}) -> list[Node]:
     """Link calls to their parents. The result is in start order, whatever the arrival order.
 
     `parents` has, by span id, those that take the place of a span's own.
     """
-    by_key = {(call.trace_id, call.span_id): Node(call) for call in calls}
+    by_key = {(call.trace_id, call.span_id): node_of(call) for call in calls}
     for node in by_key.values():
         node.parent = by_key.get((node.call.trace_id, node.call.parent_id))
     if parents:
@@ -100,7 +102,7 @@ def span_around(siblings: list[Node]) -> Node:
         span_name="",
         kind="plain",
     )
-    around = Node(call)
+    around = node_of(call)
     around.parent = first.parent
     for sibling in siblings:
         sibling.parent = around

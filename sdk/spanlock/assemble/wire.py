@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from spanlock.assemble.merge_spans import CLOCK_SLACK
 from spanlock.assemble.same_call import traits_of
-from spanlock.assemble.tree import START, Node
+from spanlock.assemble.tree import START, Node, node_of
 from spanlock.dialects.call import Call
 from spanlock.dialects.reader import with_output_calls
 from spanlock.run.content import digest_or_empty, visible
@@ -103,7 +103,7 @@ def merge_wire(nodes: list[Node], wired: list[Node]) -> None:
 def place_exchanges(nodes: list[Node], calls: list[Call], parents: Mapping[str, str]) -> list[Node]:
     """Each in the step that made it. An instrumentor may take one for a model call: its span
     stays a step where it shows what was asked and answered, and otherwise gives way."""
-    exchanges = sorted(map(Node, calls), key=START)
+    exchanges = sorted(map(node_of, calls), key=START)
     if not exchanges:
         return []
     by_id = {node.call.span_id: node for node in nodes if node.call.span_id}

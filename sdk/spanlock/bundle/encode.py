@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from spanlock.bundle.schema import MessageOrNumber, StepData, StoredPrompt, StoredView, ViewRow
@@ -22,10 +23,11 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode  # The hook words notices.
 def rows_of(run: Run) -> Iterator[tuple[Any, ...]]:
     """In the order of the schema's columns. The first row carries the manifest."""
     encoder, calls, run_id = _StepEncoder(), calls_of(run), run.manifest.run_id
+    last = calls[-1] if run.span_view else None
     for step in calls:
         data = encoder.encode(step)
         data.gives_answer = step.index == run.answer_step
-        if step is calls[-1] and run.span_view:
+        if step is last and run.span_view:
             data.span_view = _stored_view(run.span_view, encoder)
         if step.index == 0:
             data.given_answer = _stored(run.given_answer)
@@ -74,7 +76,7 @@ def _store_http(http: Http, data: StepData) -> None:
 
 def _stored(content: Content | None) -> Content | None:
     """Readable content goes without its digest, which would not compress and can be made again."""
-    if content is None or content.value is msgspec.UNSET:
+    if content is None or content.value is UNSET:
         return content
     if content.exact is None and content.types is None:
         return Content(content.value)
@@ -84,11 +86,7 @@ def _stored(content: Content | None) -> Content | None:
 def _stored_part(part: Part) -> Part:
     if part.details is not None:
         return replace(part, content=_stored(part.content), details=_stored(part.details))
-    return (
-        part
-        if (content := _stored(part.content)) is part.content
-        else replace(part, content=content)
-    )
+    return part if part.content.value is UNSET else replace(part, content=_stored(part.content))
 
 
 def _stored_tokens(tokens: Tokens) -> Tokens:

@@ -1,6 +1,7 @@
 """Messages, and prompts as chains that share their earlier messages."""
 
 from collections.abc import Container, Iterator
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -43,7 +44,12 @@ class Part(Struct, frozen=True, omit_defaults=True, eq=False, gc=False):
     @property
     def label(self) -> str:
         """All that is compared besides the content."""
-        return f"{self.type}\0{self.name}\0{self.answers!s}\0{self.failed!s}"
+        return _label(self.type, self.name, self.answers, self.failed)
+
+
+@lru_cache(maxsize=1024)
+def _label(kind: str, name: str, answers: int | None, failed: bool) -> str:
+    return f"{kind}\0{name}\0{answers!s}\0{failed!s}"
 
 
 class Message(Struct, omit_defaults=True, eq=False, gc=False):
@@ -57,7 +63,8 @@ class Message(Struct, omit_defaults=True, eq=False, gc=False):
             fields = [self.role, self.name]
             for part in self.parts:
                 content = part.content
-                fields += part.label, content.digest or content.fingerprint()
+                label = _label(part.type, part.name, part.answers, part.failed)
+                fields += label, content.digest or content.fingerprint()
                 if content.exact is not None:
                     fields.append(content.exact.fingerprint())
                 if part.details is not None:

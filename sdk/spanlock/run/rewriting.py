@@ -32,8 +32,10 @@ class Rewriter:
     """Subclasses say what becomes of one value. What they return unchanged is not copied, and
     shared prompts stay shared."""
 
-    def __init__(self) -> None:
-        self._messages: dict[tuple[Message, Within], tuple[Message, bool]] = {}
+    def __init__(self, *, goes_by_path: bool = True) -> None:
+        """If it does not, an output and its copy in a later prompt are rewritten once."""
+        self._goes_by_path = goes_by_path
+        self._messages: dict[object, tuple[Message, bool]] = {}
         self._prompts: dict[Prompt, tuple[Prompt, bool]] = {}
         """Each copy comes with whether any of its parts is private."""
 
@@ -78,7 +80,8 @@ class Rewriter:
         return self._step(step, False)
 
     def _pieces(self, run: Run) -> tuple[Calls, Content | None, tuple[Expectation, ...]]:
-        steps = [self._step(step, step.index == run.answer_step) for step in run.steps]
+        answer_step = run.answer_step
+        steps = [self._step(step, step.index == answer_step) for step in run.steps]
         exchanges = [self._step(exchange, False) for exchange in run.exchanges]
         if view := run.span_view:
             seen = [self._step(step, step.index == view.answer_step) for step in view.steps]
@@ -181,7 +184,8 @@ class Rewriter:
         return copies[prompt]
 
     def _message(self, message: Message, within: Within) -> tuple[Message, bool]:
-        if known := self._messages.get((message, within)):
+        key = (message, within) if self._goes_by_path else message
+        if known := self._messages.get(key):
             return known
         name = message.name and self.label(message.name)
         parts, same, private = [], name == message.name, False
@@ -196,7 +200,7 @@ class Rewriter:
             parts.append(part)
             private = private or place.private
         copy = message if same else Message(message.role, tuple(parts), name)
-        known = self._messages[message, within] = copy, private
+        known = self._messages[key] = copy, private
         return known
 
 
@@ -218,3 +222,42 @@ class Collector(Rewriter):
         else:
             self._pieces(subject)
         return self._found
+
+
+class Inventory(Rewriter):
+    """A run's values and labels. Without their places, this takes half a `Collector`'s time."""
+
+    def __init__(self, run: Run) -> None:
+        self.labels: set[str] = set()
+        self._found: list[Content | None] = []
+        self._seen: set[Message | Prompt] = set()
+        self._pieces(run)
+        self.values = [*filter(None, self._found)]
+
+    def content(self, content: Content, place: Place) -> Content:
+        self._found.append(content)
+        return content
+
+    def label(self, text: str) -> str:
+        self.labels.add(text)
+        return text
+
+    def identifier(self, text: str) -> str:
+        return text
+
+    def _prompt(self, prompt: Prompt) -> tuple[Prompt, bool]:
+        link: Prompt | None = prompt
+        while link is not None and link not in self._seen:
+            self._seen.add(link)
+            self._message(link.message, IN_PROMPT)
+            link = link.earlier
+        return prompt, False
+
+    def _message(self, message: Message, within: Within) -> tuple[Message, bool]:
+        if message not in self._seen:
+            self._seen.add(message)
+            self.labels.add(message.name)
+            for part in message.parts:
+                content = part.content
+                self._found += content, content.exact, content.types, part.details
+        return message, False

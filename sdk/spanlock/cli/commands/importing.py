@@ -1,5 +1,6 @@
 """`spanlock import`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -137,6 +138,7 @@ def import_runs(
         )
     privacy = load_privacy().plus(scrub or ())
     privacy.level(content)  # A bad level is refused before anything is read.
+    gc.set_threshold(50_000)  # Reading makes many objects and few cycles.
     importer = Importer(
         sources, selection, group_by, options, privacy, distinct=distinct, allow_gaps=allow_gaps
     )

@@ -82,23 +82,32 @@ class SpanStore:
 
     def items(self, traces: Iterable[str]) -> Iterator[Span | Log]:
         for places in (self._places[trace] for trace in traces):
-            each = zip(places[::3], places[1::3], places[2::3], strict=True)
-            for _, offset, size in sorted(each):
-                self._file.seek(offset)
-                yield _unpacked(self._file.read(size))
+            each = sorted(zip(places[::3], places[1::3], places[2::3], strict=True))
+            first, extent = places[1], places[-2] + places[-1] - places[1]
+            if extent <= _A_BATCH:  # Most traces lie in one piece.
+                data = self._read(first, extent)
+                yield from [_unpacked(data[at - first : at - first + size]) for _, at, size in each]
+            else:
+                yield from (_unpacked(self._read(at, size)) for _, at, size in each)
 
     def close(self) -> None:
         with suppress(OSError):  # What could not be written is no longer wanted.
             self._file.close()
+
+    def _read(self, offset: int, size: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.read(size)
 
     def _write(self) -> None:
         """Trace by trace, so that one read of the disk serves many spans."""
         offset = self._file.tell()
         try:
             for trace, items in self._unwritten.items():
+                places = self._places[trace]
                 for start, data in items:
-                    self._places[trace].extend((start, offset, len(data)))
-                    offset += self._file.write(data)
+                    places.extend((start, offset, len(data)))
+                    offset += len(data)
+                self._file.write(b"".join([data for _, data in items]))
             self._file.flush()
         except OSError as error:
             raise SpanlockError(

@@ -33,7 +33,7 @@ from spanlock.run.privacy.renaming import Renamer, names_in
 from spanlock.run.privacy.replies import BodyScrubber
 from spanlock.run.privacy.screen import screen_for
 from spanlock.run.privacy.secrets import Replacer
-from spanlock.run.rewriting import Collector, Rewriter
+from spanlock.run.rewriting import Collector, Inventory, Rewriter
 from spanlock.run.run import Run, changed, rehashed, reworded, with_manifest, without_wire
 from spanlock.run.scheme import CURRENT, FIRST, UNNAMED, Scheme
 from spanlock.run.step import ModelCall, Step, copy_with
@@ -192,19 +192,6 @@ class Scrubbing:
         return moved if (base.calls, answer) == (run.calls, run.given_answer) else rehashed(moved)
 
 
-class _Collector(Collector):
-    def __init__(self) -> None:
-        super().__init__()
-        self.labels: set[str] = set()
-
-    def label(self, text: str) -> str:
-        self.labels.add(text)
-        return text
-
-    def identifier(self, text: str) -> str:
-        return text
-
-
 class Scrubber(Rewriter):
     """A secret that is learned in one place is replaced in every other."""
 
@@ -219,6 +206,7 @@ class Scrubber(Rewriter):
         keys, self._paths = _keys_and_paths(rules.fields)
         self._screen = screen_for(self._scheme.version, keys)
         self._rules = self._screen.rules
+        self._may_screen = not self._paths and "" not in keys  # A screen ignores places.
         self._secrets: dict[str, str] = {}
         """Each with the field that marked it."""
         self._aliases: dict[str, str] = {}
@@ -258,7 +246,7 @@ class Scrubber(Rewriter):
 
     def know_plain_hashes(self) -> None:
         """Take the plain hash of each secret that is known so far for that secret."""
-        if not self._is_first:
+        if self._secrets and not self._is_first:
             self._aliases |= {placeholder(one): one for one in self._secrets.keys() - self._aliases}
             self._add(Secret(alias, "") for alias in self._aliases)
 
@@ -267,17 +255,18 @@ class Scrubber(Rewriter):
         return self.whole(content, place) if self.has_work else content
 
     def learn(self, contents: Sequence[tuple[Content, Place]]) -> None:
-        # Those go by place, which a screen ignores.
-        if not self._paths and "" not in self._rules.fields.keys:
+        if self._may_screen:
             suspects = self._screen.suspects([content for content, _ in contents])
             contents = [item for item in contents if item[0] in suspects] if suspects else ()
         for content, place in contents:
             self.search(content, place)
 
     def learn_run(self, run: Run) -> None:
-        self.learn((collector := _Collector()).new_in(run))
+        inventory = Inventory(run)
+        if not self._may_screen or self._screen.suspects(inventory.values):
+            self.learn(Collector().new_in(run))
         names = {name for step in run.steps for name in (*step.path, step.error or "")}
-        names.update(() if self._is_first else (*names_in(run), *collector.labels))
+        names.update(() if self._is_first else (*names_in(run), *inventory.labels))
         self._add(self._screen.in_names("\n".join(sorted(names))))
 
     def fields_found(self) -> list[str]:

@@ -39,7 +39,7 @@ class Sealer(Rewriter):
         leaves_gaps: bool = False,
     ) -> None:
         """With `leaves_gaps`, a mask that reaches its limit costs a value and not the whole run."""
-        super().__init__()
+        super().__init__(goes_by_path=bool(masks))
         self.level = level
         self.masks = tuple(masks)
         self._key = key if level == "redacted" else None
@@ -88,7 +88,7 @@ class Sealer(Rewriter):
         return changed(sealed, manifest=manifest, key=key or sealed.key)
 
     def content(self, content: Content, place: Place) -> Content:
-        if not (self._key or place.private) or self.level == "full":
+        if not (self._key or (place.private and self.level != "full")):
             return content
         if content.value is UNSET:
             return self._signed(content) if self._key and content.digest else content
@@ -128,7 +128,9 @@ class Sealer(Rewriter):
         return self._labels.get(text, text)
 
     def identifier(self, text: str) -> str:
-        return "" if self._key and not self._with_blocks else self.label(text)
+        if self._key is None:
+            return text
+        return self.label(text) if self._with_blocks else ""
 
     def hashed_key(self, key: str) -> str:
         hashed = _hashed_key(key)
