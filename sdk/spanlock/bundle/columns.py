@@ -16,17 +16,15 @@ _TYPECODES = {pa.int32(): "i", pa.int64(): "q", pa.float64(): "d"}
 
 def column_of(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     """Of numbers, or of text that may be encoded already. Raises OverflowError."""
+    validity = None
+    if None in values:
+        bits = "".join(["0" if value is None else "1" for value in reversed(values)])
+        validity = pa.py_buffer(int(bits, 2).to_bytes(len(values) // 8 + 1, "little"))
+        blank = 0 if kind in _TYPECODES else b""
+        values = [value or blank for value in values]
     if kind in _TYPECODES:
-        data: list[Any] = [array(_TYPECODES[kind], [value or 0 for value in values])]
+        data: list[Any] = [array(_TYPECODES[kind], values)]
     else:
-        texts = [value.encode() if isinstance(value, str) else value or b"" for value in values]
+        texts = [value.encode() if isinstance(value, str) else value for value in values]
         data = [array("i", accumulate(map(len, texts), initial=0)), b"".join(texts)]
-    buffers = [_validity(values), *map(pa.py_buffer, data)]
-    return pa.Array.from_buffers(kind, len(values), buffers)
-
-
-def _validity(values: Sequence[Any]) -> pa.Buffer | None:
-    if None not in values:
-        return None
-    bits = "".join(["0" if value is None else "1" for value in reversed(values)])
-    return pa.py_buffer(int(bits, 2).to_bytes(len(values) // 8 + 1, "little"))
+    return pa.Array.from_buffers(kind, len(values), [validity, *map(pa.py_buffer, data)])

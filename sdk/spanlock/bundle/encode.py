@@ -128,16 +128,11 @@ class _StepEncoder:
             self._model_call(step.index, step.model_call, data)
             return data
         if step.requested is not None:
-            data.request = self._requests.get(step.cause, {}).get(
-                (step.call_id, step.requested.identity())
-            )
+            asked = step.requested.identity()
+            data.request = self._requests.get(step.cause, {}).get((step.call_id, asked))
+            data.ran_as_requested = step.executed is not None and step.executed.identity() == asked
         if data.request is None:
             data.call_id, data.requested = step.call_id, _stored(step.requested)
-        data.ran_as_requested = bool(
-            step.requested
-            and step.executed
-            and step.requested.identity() == step.executed.identity()
-        )
         data.executed = None if data.ran_as_requested else _stored(step.executed)
         data.returned = _stored(step.returned)
         return data

@@ -1,6 +1,7 @@
 """The one walk over a run's content. A field that it reaches is scrubbed, masked and sealed."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 from msgspec.structs import astuple, replace
 
@@ -26,6 +27,10 @@ from spanlock.run.places import (
 )
 from spanlock.run.run import Calls, Run, rehashed
 from spanlock.run.step import ModelCall, Step, Tokens
+
+_compared_fields = attrgetter(
+    "model_call", "requested", "executed", "returned", "http", "extras", "path", "error"
+)
 
 
 class Rewriter:
@@ -107,16 +112,8 @@ class Rewriter:
         error = step.error and self.label(step.error)
         call_id = step.call_id and self.identifier(step.call_id)
         reply = step.reply and self.reply(step.reply, step, model_call)
-        compares_alike = (
-            model_call is step.model_call
-            and returned is step.returned
-            and requested is step.requested
-            and executed is step.executed
-            and http is step.http
-            and extras is step.extras
-            and path == step.path
-            and error == step.error
-        )
+        compared = (model_call, requested, executed, returned, http, extras, path, error)
+        compares_alike = compared == _compared_fields(step)
         if compares_alike and call_id == step.call_id and reply is step.reply:
             return step
         return replace(

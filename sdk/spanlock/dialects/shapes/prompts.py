@@ -144,7 +144,7 @@ class PromptBook:
         if not isinstance(raw, str) or not raw.endswith("]"):
             return self.extend(base, read_messages(structured(raw)))
         for opening in self._recent_text:
-            if opening.base is base and opening.opens(raw):
+            if opening.length < len(raw) and opening.base is base and opening.opens(raw):
                 self._recent_text.remove(opening)
                 added = "[" + raw[opening.length + 1 :]
                 break
