@@ -505,3 +505,27 @@ def test_a_write_must_not_overtake_the_retry_of_another(service, tmp_path):
     assert "then POST http://localhost/pay" in refusal(bundle, early, service)
     service.gives(Reply({}, 503), {}, {})
     offline(early, service, tmp_path)
+
+
+def test_a_write_that_timed_out_is_an_effect_though_its_retry_is_turned_down(service):
+    def run(*timeouts):
+        def work():
+            requests.post(f"{service.url}/notes")
+            for timeout in timeouts:
+                with suppress(requests.Timeout):
+                    requests.post(
+                        f"{service.url}/refunds", timeout=timeout, headers={"x-wait": str(timeout)}
+                    )
+
+        return captured(work, network=True)[0]
+
+    def script(request):
+        if request.headers.get("x-wait") == "0.05":
+            service.never.wait(30)
+        return Reply({}, 409 if "refunds" in request.path else 200)
+
+    service.script = script
+    assert spanlock.compare(run(), run(30), "effects")
+    assert (
+        "extra effect localhost/refunds" in spanlock.compare(run(), run(0.05, 30), "effects").report
+    )

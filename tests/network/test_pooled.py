@@ -133,3 +133,14 @@ def test_each_way_of_sending_is_refused(way, bundle, service):
     ):
         work = in_a_tool(lambda: WAYS[way](pooled, file))
         assert "was refused" in refusal(bundle, work, service)
+
+
+def test_a_background_threads_connection_does_not_open_its_address(bundle, service):
+    with closing(http.client.HTTPConnection(*service.server_address)) as pooled:
+        save, due = posting(pooled), threading.Event()
+        heartbeat = threading.Thread(
+            target=lambda: due.wait(30) and socket.create_connection(service.server_address).close()
+        )
+        heartbeat.start()
+        work = lambda: (due.set(), heartbeat.join(), save())  # noqa: E731
+        assert "was refused" in refusal(bundle, work, service)

@@ -29,7 +29,7 @@ def compared_writes(comparator: Comparator) -> tuple[list[Step], list[Step]]:
     if not (expected.manifest.network and actual.manifest.network) or has_tool_calling(expected):
         return [], []
     olds, news = (
-        [call for call in _loose_writes(comparator, run) if not has_failed(call)]
+        [call for call in _loose_writes(comparator, run) if _may_have_worked(call)]
         for run in (expected, actual)
     )
     return olds, news
@@ -47,13 +47,19 @@ def _loose_writes(comparator: Comparator, run: Run) -> list[Step]:
     ]
 
 
+def _may_have_worked(call: Step) -> bool:
+    """An attempt that timed out may have, whatever came of the next."""
+    replies = call.http.replies if call.http else ()
+    return not has_failed(call) or any(reply.ending == "timeout" for reply in replies)
+
+
 def undone_writes(comparator: Comparator, pairs: Sequence[tuple[Step, Step]]) -> list[Divergence]:
     """Messages may not say that a tool failed, or whether it ran, but its requests do."""
     runs = comparator.expected, comparator.actual
     if not (pairs and all(run.manifest.network for run in runs)):
         return []
     tried = [_loose_writes(comparator, run) for run in runs]
-    olds, news = ([call for call in calls if not has_failed(call)] for calls in tried)
+    olds, news = ([call for call in calls if _may_have_worked(call)] for calls in tried)
     failing = {*map(_address, tried[1])} - {*map(_address, news)}
     if failed := [old for old in olds if _address(old) in failing]:
         errors = {_address(call): call.error for call in tried[1]}

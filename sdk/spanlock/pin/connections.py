@@ -127,7 +127,8 @@ def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
             target = _target(address)
             if reason := refusal(journal, *target):
                 raise ConnectionRefusedError(reason)
-            journal.open_addresses.add(target)
+            if is_test_client.get() or not _is_anothers(journal):
+                journal.open_addresses.add(target)
         return method(connection, *args)
 
     return guarded
