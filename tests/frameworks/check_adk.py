@@ -3,14 +3,16 @@
 import asyncio
 
 import pytest
-from google.adk import Agent
+from google.adk import Agent, Workflow
+from google.adk.events import RequestInput
 from google.adk.models.lite_llm import LiteLlm
 from google.adk.runners import InMemoryRunner
 from google.adk.tools import FunctionTool, ToolContext
 from google.genai import types
 
 import spanlock
-from support.provider import captured, chat, replayed
+from support.model import fresh
+from support.provider import captured, chat, replayed, stored
 
 EVERYTHING = ("model", "tools")
 ran = []
@@ -115,3 +117,41 @@ def test_a_transfer_is_whole_though_no_span_has_content(model, monkeypatch):
     run, _ = captured(work, network=True)
     assert [step.kind for step in run.steps] == ["model", "tool", "model"]
     assert not run.manifest.gaps
+
+
+def test_a_confirmation_that_is_gone(model, misses_its_approval):
+    misses_its_approval(
+        agent(model, FunctionTool(pay, require_confirmation=True)), agent(model, pay)
+    )
+
+
+def test_a_workflow_that_no_longer_asks(model, misses_its_approval):
+    def workflow(asks):
+        def review(node_input):
+            return RequestInput(message="Sure?") if asks else None
+
+        llm = LiteLlm("openai/m", api_base=model.url, api_key="none")
+        graph = Workflow(name="w", edges=[("START", Agent(name="a", model=llm), review)])
+        return lambda: bool(asyncio.run(InMemoryRunner(node=graph).run_debug("Go.", quiet=True)))
+
+    model.calls = []
+    misses_its_approval(workflow(True), workflow(False), "approval")
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_state_that_reaches_no_prompt_is_compared(is_wrapped, model, tmp_path):
+    written = {}
+
+    def note(euros: int, tool_context: ToolContext):
+        tool_context.state.update(written | {"temp:scratch": fresh("")})
+
+    work = agent(model, spanlock.tool(note) if is_wrapped else note)
+    written["paid"] = "five"
+    run, _ = captured(work)
+    bundle = stored(run, tmp_path)
+    replayed(bundle, work, model)
+    assert "five" not in repr(bundle.steps[1].extras)
+    for written in ({"paid": "six"}, {}, {"paid": "five", "vip": True}):  # noqa: B007
+        with pytest.raises(spanlock.ReplayError, match="response"):
+            replayed(bundle, work, model)
+        replayed(bundle, work, model, ignore="note.response")

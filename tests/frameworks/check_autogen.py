@@ -3,11 +3,14 @@
 import asyncio
 
 import pytest
-from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent, UserProxyAgent
+from autogen_agentchat.agents._code_executor_agent import ApprovalResponse
+from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
 import spanlock
-from support.provider import captured, replayed
+from support.provider import captured, chat, replayed
 
 
 def test_the_last_result_is_recorded_compared_and_pinned(model):
@@ -38,3 +41,31 @@ def test_the_last_result_is_recorded_compared_and_pinned(model):
     with pytest.raises(spanlock.ReplayError, match="Closed"):
         replayed(run, work, model)
     assert replayed(run, work, model, pin=("model", "tools"), tools=[look]) == live
+
+
+def in_a_team(model, *others):
+    async def ask():
+        client = OpenAIChatCompletionClient(model="gpt-4o", base_url=model.url, api_key="none")
+        members = [AssistantAgent("a", client), *(make() for make in others)]
+        try:
+            await RoundRobinGroupChat(members, max_turns=len(members)).run(task="Go.")
+        finally:
+            await client.close()
+
+    return lambda: asyncio.run(ask())
+
+
+def test_a_person_who_has_left_the_team(model, misses_its_approval):
+    model.calls = []
+    asking = in_a_team(model, lambda: UserProxyAgent("person", input_func=lambda prompt: "Yes."))
+    misses_its_approval(asking, in_a_team(model), "approval")
+
+
+def test_code_that_now_runs_unapproved(model, misses_its_approval, tmp_path):
+    def running(approve):
+        executor = LocalCommandLineCodeExecutor(work_dir=tmp_path)
+        return in_a_team(model, lambda: CodeExecutorAgent("b", executor, approval_func=approve))
+
+    model.gives(chat("```sh\necho paid\n```"))
+    asking = running(lambda request: ApprovalResponse(approved=True, reason="Fine."))
+    misses_its_approval(asking, running(None), "approval")

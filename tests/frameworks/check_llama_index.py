@@ -4,7 +4,15 @@ import asyncio
 
 import pytest
 from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
-from llama_index.core.workflow import Context
+from llama_index.core.workflow import (
+    Context,
+    HumanResponseEvent,
+    InputRequiredEvent,
+    StartEvent,
+    StopEvent,
+    Workflow,
+    step,
+)
 from llama_index.llms.openai import OpenAI
 
 import spanlock
@@ -57,3 +65,74 @@ def test_another_amount_in_plain_text_is_another_effect(model):
         reacts(model, amount)
         runs.append(captured(asking(ReActAgent, model))[0])
     assert "changed effect refund" in spanlock.compare(*runs, "effects").report
+
+
+def answering(start):
+    async def run():
+        handler = start()
+        async for event in handler.stream_events():
+            if isinstance(event, InputRequiredEvent):
+                handler.ctx.send_event(HumanResponseEvent(response="yes"))
+        return str(await handler)
+
+    return lambda: asyncio.run(run())
+
+
+def llm_of(model):
+    return OpenAI("gpt-4o", api_base=model.url, api_key="none")
+
+
+def with_tool(model, tool):
+    model.calls = [(tool.__name__, {})]
+    return answering(
+        lambda: FunctionAgent(llm=llm_of(model), tools=[tool], streaming=False).run("Go.")
+    )
+
+
+def test_a_tool_that_no_longer_waits(model, misses_its_approval):
+    def agent(asks):
+        async def pay(ctx: Context) -> str:
+            """Pay."""
+            if asks:
+                await ctx.wait_for_event(HumanResponseEvent, InputRequiredEvent(), "sure")
+            return "Paid."
+
+        return with_tool(model, pay)
+
+    bundle = misses_its_approval(agent(True), agent(False))
+    assert [step.paused for step in bundle.steps] == [False, True, False]
+
+
+@pytest.mark.parametrize("how", ["returns", "waits"])
+def test_a_workflow_that_no_longer_asks(how, model, misses_its_approval):
+    def workflow(how):
+        class Review(Workflow):
+            @step
+            async def ask(self, ctx: Context, ev: StartEvent) -> InputRequiredEvent | StopEvent:
+                if how == "waits":
+                    await ctx.wait_for_event(HumanResponseEvent, InputRequiredEvent(), "sure")
+                return InputRequiredEvent() if how == "returns" else await self.write()
+
+            @step
+            async def go_on(self, ev: HumanResponseEvent) -> StopEvent | None:
+                return await self.write() if how == "returns" else None
+
+            async def write(self):
+                return StopEvent((await llm_of(model).acomplete("Go.")).text)
+
+        return answering(lambda: Review().run())
+
+    model.calls = []
+    bundle = misses_its_approval(workflow(how), workflow("goes on"), "approval")
+    assert [step.kind for step in bundle.steps] == ["custom", "model"]
+
+
+def test_a_tool_that_writes_to_the_store_is_not_pinned(model):
+    async def remember(ctx: Context) -> str:
+        """Remember."""
+        await ctx.store.set("paid", True)
+        return "Noted."
+
+    run, _ = captured(with_tool(model, remember))
+    with pytest.raises(spanlock.SpanlockError, match="changes the agent's state"):
+        replayed(run, pytest.fail, model, pin=("model", "tools"), tools=[remember])

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+import spanlock
 from support.model import fresh
-from support.provider import Provider, chat
+from support.provider import Provider, captured, chat, refusal, replayed, stored
 
 
 @pytest.fixture
@@ -25,3 +26,20 @@ def model():
     server.script = script
     yield server
     server.stop()
+
+
+@pytest.fixture
+def misses_its_approval(model, tmp_path):
+    """Checks two agents that differ only in that the first asks a person."""
+
+    def check(asking, silent, told="does not pause for a person", **options):
+        run, live = captured(asking, network=True)
+        bundle, other = stored(run, tmp_path, "full"), captured(silent, network=True)[0]
+        assert not run.manifest.gaps and not any(step.error for step in run.steps)
+        assert replayed(bundle, asking, model, pin="network", **options) == live
+        assert told in refusal(bundle, silent, model, **options)
+        for mode in ("strict", "semantic", "effects"):
+            assert spanlock.compare(bundle, other, mode).verdict == "diverged"
+        return bundle
+
+    return check

@@ -1,16 +1,19 @@
 """Tools that do more than return: each replays truly, or is refused with the pin that works."""
 
 import asyncio
+from dataclasses import dataclass, field
 from typing import Annotated
 
+import httpx
 import pydantic_ai
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, TodoListMiddleware
-from langchain.tools import InjectedToolCallId, tool
+from langchain.tools import InjectedToolCallId, ToolRuntime, tool
 from langchain_core.messages import ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from openai import AsyncOpenAI, OpenAI
 from openinference.instrumentation.langchain import LangChainInstrumentor
@@ -301,3 +304,135 @@ def test_an_approval_that_is_no_longer_asked_for_is_a_difference(llm, model, mod
     with pytest.raises(spanlock.ReplayError, match="does not pause for a person"):
         replayed(bundle, lambda: agent(bool), model, mode=mode)
     replayed(bundle, lambda: agent(bool), model, mode=mode, ignore="pay.approval")
+
+
+def reviewing(llm, reviews, is_a_breakpoint=False):
+    def work():
+        graph = StateGraph(dict)
+        graph.add_node("draft", lambda state: {"text": llm.invoke("Draft.").content})
+        graph.add_node("send", lambda state: {"said": [interrupt("Sure?") for _ in range(reviews)]})
+        graph.add_edge(START, "draft").add_edge("draft", "send")
+        app = graph.compile(InMemorySaver(), interrupt_before=["send"] * is_a_breakpoint)
+        app.invoke({}, THREAD)
+        for given in [None] * is_a_breakpoint + [Command(resume=True)] * reviews:
+            app.invoke(given, THREAD)
+
+    return work
+
+
+@pytest.mark.parametrize("how", [(1, False), (0, True)])
+def test_a_graph_that_no_longer_pauses_between_its_nodes(how, llm, model, tmp_path):
+    asking, silent = reviewing(llm, *how), reviewing(llm, 0)
+    bundle = stored(captured(asking)[0], tmp_path)
+    assert [step.name for step in bundle.steps] == ["m", "approval"]
+    replayed(bundle, asking, model)
+    with pytest.raises(spanlock.ReplayError, match="approval"):
+        replayed(bundle, silent, model)
+    for mode in ("semantic", "effects"):
+        assert spanlock.compare(bundle, captured(silent)[0], mode).verdict == "diverged"
+
+
+def test_how_often_a_graph_pauses_is_no_effect(llm):
+    once, twice = (captured(reviewing(llm, reviews))[0] for reviews in (1, 2))
+    assert spanlock.compare(once, twice, "effects")
+    assert not spanlock.compare(once, twice, "semantic")
+
+
+class Ledger:
+    def __init__(self):
+        self._lines, self._client = [], None
+
+    def add(self, line):
+        self._lines.append(line)
+
+    def connect(self):
+        self._client = self._client or httpx.Client()
+        self._client.close()
+
+
+@dataclass
+class Shop:
+    client: httpx.Client = field(default_factory=httpx.Client)
+    ledger: Ledger = field(default_factory=Ledger)
+    totals: dict = field(default_factory=lambda: {"paid": 0, "rate": float("nan")})
+
+
+def with_deps(llm, model, act):
+    def pay(ctx: pydantic_ai.RunContext[Shop], euros: int) -> str:
+        act(ctx.deps)
+        return "Paid."
+
+    return lambda shop: pydantic_agent(model, tools=[pay]).run_sync("Pay.", deps=shop)
+
+
+def with_a_runtime(llm, model, act):
+    def pay(euros: int, runtime: ToolRuntime[Shop]) -> str:
+        """Pay."""
+        act(runtime.context)
+        return "Paid."
+
+    graph = create_agent(llm, [pay], context_schema=Shop)
+    return lambda shop: graph.invoke({"messages": "Pay."}, context=shop)
+
+
+def with_a_run_context(llm, model, act):
+    @agents.function_tool
+    def pay(wrapper: agents.RunContextWrapper[Shop], euros: int) -> str:
+        act(wrapper.context)
+        return "Paid."
+
+    async def run(shop):
+        async with AsyncOpenAI(base_url=model.url, api_key="none") as client:
+            agent = agents.Agent(
+                "a", model=agents.OpenAIChatCompletionsModel("m", client), tools=[pay]
+            )
+            config = agents.RunConfig(tracing_disabled=True)
+            await agents.Runner.run(agent, "Pay.", context=shop, run_config=config)
+
+    return lambda shop: asyncio.run(run(shop))
+
+
+def in_a_shop(run):
+    def work():
+        run(shop := Shop())
+        shop.client.close()
+        return shop.totals["paid"], shop.ledger._lines
+
+    return work
+
+
+@pytest.mark.parametrize("framework", [with_deps, with_a_runtime, with_a_run_context])
+def test_a_tool_that_writes_to_what_the_run_was_given(framework, llm, model, tmp_path):
+    for write in (lambda shop: shop.totals.update(paid=5), lambda shop: shop.ledger.add("Paid.")):
+        agent = in_a_shop(framework(llm, model, write))
+        is_refused_with_a_pin_that_works(agent, model, tmp_path, "pay", "changes the agent's state")
+
+    def use_its_clients(shop):
+        shop.client.cookies.set("session", "1")
+        shop.ledger.connect()
+
+    agent = in_a_shop(framework(llm, model, use_its_clients))
+    replayed(captured(agent)[0], agent, model, pin=EVERYTHING)
+
+
+def test_a_tool_that_runs_for_the_steps_inside_it_may_write(llm, model):
+    agent = in_a_shop(with_deps(llm, model, lambda shop: shop.ledger.add(llm.invoke("Hi.").text)))
+    run, live = captured(agent)
+    assert replayed(run, agent, model, pin=EVERYTHING) == live
+
+
+def test_a_pause_comes_after_the_branches_beside_it(llm):
+    asked = asyncio.Event()
+
+    async def review(state):
+        asked.set()
+        interrupt("Sure?")
+
+    async def draft(state):
+        await asked.wait()
+        await llm.ainvoke("Draft.")
+
+    graph = StateGraph(dict).add_node(review).add_node(draft)
+    app = graph.add_edge(START, "review").add_edge(START, "draft").compile(InMemorySaver())
+    run, _ = captured(lambda: asyncio.run(app.ainvoke({}, THREAD)))
+    assert [step.name for step in run.steps] == ["m", "approval"]

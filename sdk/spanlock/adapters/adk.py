@@ -6,14 +6,17 @@ This tells the two apart. It pins nothing: `tools=` does that, inside the callba
 from dataclasses import replace
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, current_gate
+from spanlock.adapters.gate import ToolCall, current_gate, pausing
+from spanlock.adapters.state import watch_state
 from spanlock.patches import Patches
+from spanlock.run.values.reading import read_value
 
 
 def apply(patches: Patches) -> None:
     patches.where_possible("google.adk.tools.function_tool", _patch_tools)
     patches.where_possible("google.adk.tools.tool_context", _patch_confirmations)
     patches.where_possible("google.adk.plugins.plugin_manager", _patch_callbacks)
+    patches.where_possible("google.adk.workflow.utils._workflow_hitl_utils", _patch_workflows)
 
 
 def _patch_tools(module: Any, patches: Patches) -> None:
@@ -22,11 +25,7 @@ def _patch_tools(module: Any, patches: Patches) -> None:
     async def run_async(tool: Any, *, args: dict[str, Any], tool_context: Any) -> Any:
         if (gate := current_gate()) is None or not _is_the_users(tool):
             return await original(tool, args=args, tool_context=tool_context)
-        before = _state(tool_context)
-
-        def obstacle(outcome: object) -> str:
-            return "" if _state(tool_context) == before else "changes the agent's state"
-
+        obstacle = watch_state(lambda: _state(tool_context))
         call = replace(_call(tool, args, tool_context), obstacle=obstacle)
         return await gate.call_async(
             call, lambda: original(tool, args=args, tool_context=tool_context)
@@ -66,10 +65,21 @@ def _patch_results(module: Any, patches: Patches) -> None:
 
 
 def _call(tool: Any, args: dict[str, Any], context: Any) -> ToolCall:
-    call_id = context.function_call_id or ""
     return ToolCall(
-        tool.name, args, call_id, plain=_unwrapped, keeps_result=True, is_only_seen=True
+        tool.name,
+        args,
+        context.function_call_id or "",
+        plain=_unwrapped,
+        keeps_result=True,
+        is_only_seen=True,
+        state_changes=lambda: _kept_changes(context),
     )
+
+
+def _kept_changes(context: Any) -> object:
+    """The call's own, whatever runs beside it. The session keeps no others."""
+    changes = context.actions.state_delta.items()
+    return read_value({key: new for key, new in changes if not key.startswith("temp:")}).data
 
 
 def _patch_confirmations(module: Any, patches: Patches) -> None:
@@ -82,6 +92,10 @@ def _patch_confirmations(module: Any, patches: Patches) -> None:
         return original(context, *args, **kwargs)
 
     patches.set(module.ToolContext, "request_confirmation", request_confirmation)
+
+
+def _patch_workflows(module: Any, patches: Patches) -> None:
+    patches.set(module, "create_request_input_event", pausing(module.create_request_input_event))
 
 
 def _is_seen(tool: Any) -> bool:

@@ -6,12 +6,14 @@ This only sees the calls. `tools=` pins them.
 from functools import wraps
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, current_gate
+from spanlock.adapters.gate import ToolCall, current_gate, note_pause, pausing
 from spanlock.patches import Patches
 
 
 def apply(patches: Patches) -> None:
     patches.where_possible("autogen_core.tools._base", _patch_tools)
+    patches.where_possible("autogen_agentchat.agents._user_proxy_agent", _patch_user_proxy)
+    patches.where_possible("autogen_agentchat.agents._code_executor_agent", _patch_code_approval)
 
 
 def _patch_tools(module: Any, patches: Patches) -> None:
@@ -27,3 +29,19 @@ def _patch_tools(module: Any, patches: Patches) -> None:
         return await gate.call_async(call, lambda: original(tool, args, *more, **named))
 
     patches.set(module.BaseTool, "run_json", run_json)
+
+
+def _patch_user_proxy(module: Any, patches: Patches) -> None:
+    patches.set(module.UserProxyAgent, "_get_input", pausing(module.UserProxyAgent._get_input))
+
+
+def _patch_code_approval(module: Any, patches: Patches) -> None:
+    original = module.CodeExecutorAgent.execute_code_block
+
+    @wraps(original)
+    async def execute_code_block(agent: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if getattr(agent, "_approval_func", None) is not None:
+            note_pause()
+        return await original(agent, *args, **kwargs)
+
+    patches.set(module.CodeExecutorAgent, "execute_code_block", execute_code_block)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import wraps
+from inspect import iscoroutinefunction
 from types import SimpleNamespace
 from typing import Any, Protocol
 
@@ -40,6 +42,10 @@ class ToolCall:
     """Whether this is the tool with which an agent ends its run."""
     given: Content | None = None
     """The arguments with their exact form, where they have one."""
+    has_waited: bool = False
+    """Whether the framework has put the call to a person, without ever stopping the run."""
+    state_changes: Callable[[], object] = lambda: None
+    """Afterwards: what it has written to the agent's state, which no prompt may show."""
 
 
 class ToolGate(Protocol):
@@ -61,6 +67,8 @@ class ToolObserver(ToolGate, Protocol):
     def remark(self, name: str, call_id: str) -> AbstractContextManager[Remark]:
         """It goes to the call's span, if that is open at any time in the `with` block."""
 
+    def pause(self, *, stops_the_tool: bool) -> None: ...
+
 
 _finder = SimpleNamespace(find=lambda: None)
 
@@ -73,6 +81,28 @@ def current_gate() -> ToolObserver | None:
     """That of the block that the calling code is in."""
     gate: ToolObserver | None = _finder.find()
     return gate
+
+
+def note_pause(*, stops_the_tool: bool = False) -> None:
+    """The agent waits for a person, and not over one call. That is a step of its own.
+
+    With `stops_the_tool`, it raises through any tool around it, and is then that call's pause.
+    """
+    if gate := current_gate():
+        gate.pause(stops_the_tool=stops_the_tool)
+
+
+def pausing(asks: Callable[..., Any]) -> Callable[..., Any]:
+    """A framework's function that asks a person, with each call of it noted."""
+
+    def ask(*args: Any, **kwargs: Any) -> Any:
+        note_pause()
+        return asks(*args, **kwargs)
+
+    async def ask_async(*args: Any, **kwargs: Any) -> Any:
+        return await ask(*args, **kwargs)
+
+    return wraps(asks)(ask_async if iscoroutinefunction(asks) else ask)
 
 
 decorated_names: set[str] = set()

@@ -10,7 +10,9 @@ from typing import Any
 
 from spanlock.adapters.declarations import declare_served
 from spanlock.adapters.gate import ToolCall, ToolGate, current_gate
+from spanlock.adapters.langgraph import pauses_are_a_calls
 from spanlock.adapters.outcomes import as_failure, as_value, result_text
+from spanlock.adapters.state import watch_state
 from spanlock.patches import Patches, setting
 from spanlock.run.content import Content
 from spanlock.run.lookup import listed
@@ -50,6 +52,7 @@ def _patch_approvals(module: Any, patches: Patches) -> None:
 
     if isinstance(vars(middleware).get("_process_decision"), staticmethod):
         patches.set(middleware, "_process_decision", staticmethod(process))
+        patches.set(middleware, "after_model", pauses_are_a_calls()(middleware.after_model))
 
 
 def _patch_tools(tools: Any, patches: Patches) -> None:
@@ -71,6 +74,9 @@ def _through_gate(original: Callable[..., Any], tools: Any) -> Callable[..., Any
 
 def _call(tool: Any, tool_input: Any, call_id: str, tools: Any) -> ToolCall:
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    given = tool_input.values() if isinstance(tool_input, dict) else ()
+    runtimes = [one for one in given if type(one).__name__ == "ToolRuntime"]
+    wrote = watch_state(*(partial(getattr, runtime, "context") for runtime in runtimes))
     if isinstance(tool_input, dict) and hasattr(tool, "_filter_injected_args"):
         tool_input = tool._filter_injected_args(tool_input)
     elif isinstance(tool_input, str) and len(tool.args) == 1:
@@ -99,7 +105,7 @@ def _call(tool: Any, tool_input: Any, call_id: str, tools: Any) -> ToolCall:
         if (outcome[-1] if is_pair else _artifact_of(outcome)) is not None:
             return "gives an artifact beside its result"
         steers = any(map(_steers, outcome if isinstance(outcome, list) else [outcome]))
-        return "changes the graph's state or course through a Command" if steers else ""
+        return "changes the graph's state or course through a Command" if steers else wrote(outcome)
 
     return ToolCall(
         tool.name, tool_input, call_id, recorded=recorded, synthetic=shaped, obstacle=obstacle
@@ -130,11 +136,13 @@ def _gated(tool: Any, gate: ToolGate, call: ToolCall) -> Any:
 
     @wraps(tool._run)
     def run(*args: Any, **kwargs: Any) -> Any:
-        return gate.call(call, lambda: tool._run(*args, **kwargs))
+        with pauses_are_a_calls():
+            return gate.call(call, lambda: tool._run(*args, **kwargs))
 
     @wraps(tool._arun)
     async def run_async(*args: Any, **kwargs: Any) -> Any:
-        return await gate.call_async(call, lambda: tool._arun(*args, **kwargs))
+        with pauses_are_a_calls():
+            return await gate.call_async(call, lambda: tool._arun(*args, **kwargs))
 
     def parse(*args: Any, **kwargs: Any) -> Any:
         try:

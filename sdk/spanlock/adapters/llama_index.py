@@ -7,12 +7,16 @@ from functools import wraps
 from operator import attrgetter
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, current_gate
+from spanlock.adapters.gate import ToolCall, current_gate, note_pause
+from spanlock.adapters.state import watch_state
+from spanlock.dialects.llamaindex import stored_in
 from spanlock.patches import Patches
 
 
 def apply(patches: Patches) -> None:
     patches.where_possible("llama_index.core.tools.function_tool", _patch_tools)
+    patches.where_possible("workflows.context.context", _patch_context)
+    patches.where_possible("workflows.runtime.types.results", _patch_results)
 
 
 def _patch_tools(module: Any, patches: Patches) -> None:
@@ -42,4 +46,43 @@ def _call(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall:
         fields = tool.metadata.get_parameters_dict().get("properties", ())
         named |= zip(fields, args, strict=False)
     name = tool.metadata.get_name()
-    return ToolCall(name, named, plain=attrgetter("content"), is_only_seen=True)
+    wrote = watch_state(lambda: stored_in(kwargs.get(context or "")))
+    return ToolCall(name, named, plain=attrgetter("content"), obstacle=wrote, is_only_seen=True)
+
+
+def _patch_context(module: Any, patches: Patches) -> None:
+    wait, write = module.Context.wait_for_event, module.Context.write_event_to_stream
+
+    @wraps(wait)
+    async def wait_for_event(context: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return await wait(context, *args, **kwargs)
+        except Exception as error:
+            if type(error).__name__ == "WaitingForEvent":
+                _note_if_it_asks(*args, *kwargs.values())
+            raise
+
+    @wraps(write)
+    def write_event_to_stream(context: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _note_if_it_asks(*args, *kwargs.values())
+        return write(context, *args, **kwargs)
+
+    patches.set(module.Context, "wait_for_event", wait_for_event)
+    patches.set(module.Context, "write_event_to_stream", write_event_to_stream)
+
+
+def _patch_results(module: Any, patches: Patches) -> None:
+    """A workflow's step asks by returning the question."""
+    original = module.StepWorkerResult.__init__
+
+    def initialise(outcome: Any, /, **fields: Any) -> None:
+        original(outcome, **fields)
+        _note_if_it_asks(fields.get("result"))
+
+    patches.set(module.StepWorkerResult, "__init__", initialise)
+
+
+def _note_if_it_asks(*events: object) -> None:
+    kinds = (kind for event in events for kind in type(event).__mro__)
+    if any(kind.__name__ == "InputRequiredEvent" for kind in kinds):
+        note_pause(stops_the_tool=True)

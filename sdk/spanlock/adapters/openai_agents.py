@@ -10,6 +10,7 @@ from typing import Any
 from spanlock.adapters import openai_agents_builtins
 from spanlock.adapters.gate import ToolCall, current_gate
 from spanlock.adapters.outcomes import as_failure, as_value
+from spanlock.adapters.state import watch_state
 from spanlock.patches import Patches
 from spanlock.run.canonical import as_data
 from spanlock.run.content import Content
@@ -84,12 +85,13 @@ class _Invoker:
 
         async def through_gate(context: Any, arguments: str) -> Any:
             gate, run = current_gate(), inner or self.real
+            wrote = watch_state(lambda: context.context if _takes_context(run) else None)
             call = ToolCall(
                 self._tool.name,
                 as_data(arguments or "{}"),
                 getattr(context, "tool_call_id", ""),
                 recorded=self._recorded,
-                obstacle=_obstacle,
+                obstacle=lambda outcome: _obstacle(outcome) or wrote(outcome),
             )
             return await (
                 gate.call_async(call, lambda: run(context, arguments))
@@ -128,6 +130,12 @@ def _obstacle(outcome: Any) -> str:
 def _saying(text: str, value: Any) -> Any:
     """For a tuple or a model that the spans cannot rebuild."""
     return type("Recorded", (type(value),), {"__str__": lambda self: text})(value)
+
+
+def _takes_context(invoker: Any) -> bool:
+    """One that does not must not be blamed for what a tool beside it wrote."""
+    cells = getattr(invoker, "__closure__", None) or ()
+    return all(getattr(cell.cell_contents, "takes_context", True) for cell in cells)
 
 
 def _own_function(invoker: Any) -> Callable[..., Any] | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from spanlock.adapters.gate import ToolCall, current_gate
 from spanlock.adapters.outcomes import as_failure, as_value, result_text
+from spanlock.adapters.state import watch_state
 from spanlock.patches import Patches
 from spanlock.run.content import Content
 from spanlock.run.lookup import listed
@@ -65,6 +66,8 @@ def _patch_tools(module: Any, patches: Patches) -> None:
         if (gate := current_gate()) is None:
             return await original(self, name, tool_args, ctx, tool)
         function = getattr(self.tools.get(name), "function", None)
+        takes_context = getattr(self.tools.get(name), "takes_ctx", True)
+        wrote = watch_state(lambda: ctx.deps if takes_context else None)
 
         def recorded(step: Step, sent: Content | None) -> Any:
             if step.error is None:
@@ -83,7 +86,7 @@ def _patch_tools(module: Any, patches: Patches) -> None:
             ctx.tool_call_id or "",
             recorded=recorded,
             relayed=True,
-            obstacle=_obstacle,
+            obstacle=lambda outcome: _obstacle(outcome) or wrote(outcome),
         )
         return await gate.call_async(call, lambda: original(self, name, tool_args, ctx, tool))
 

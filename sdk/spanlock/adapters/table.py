@@ -7,12 +7,15 @@ from typing import NamedTuple
 from spanlock.adapters import (
     adk,
     autogen,
+    crewai,
     langchain,
+    langgraph,
     llama_index,
     mcp,
     openai_agents,
     pydantic_ai,
     smolagents,
+    strands,
 )
 from spanlock.patches import Patches
 from spanlock.run.step import Step
@@ -55,7 +58,10 @@ ADAPTERS = (
     ),
     Adapter(adk.apply),
     Adapter(autogen.apply),
+    Adapter(crewai.apply),
+    Adapter(langgraph.apply),
     Adapter(llama_index.apply),
+    Adapter(strands.apply),
     Adapter(smolagents.apply, is_running=smolagents.is_running),
     Adapter(mcp.apply, may_serve=mcp.may_serve),
 )

@@ -132,6 +132,7 @@ def united(outer: Call, inner: Call) -> Call:
     merged.timed_out = best.timed_out or other.timed_out
     merged.is_read_only = best.is_read_only or other.is_read_only
     merged.is_paused = best.is_paused or other.is_paused
+    merged.was_resumed = best.was_resumed or other.was_resumed
     merged.seen = best.seen if any(best.seen) else other.seen
     merged.relayed = best.relayed and other.relayed
     merged.output_tools = best.output_tools | other.output_tools

@@ -2,17 +2,19 @@
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from spanlock.assemble.same_call import same_name
+from spanlock.assemble.tool_names import letters_of
 from spanlock.assemble.tree import Node
 from spanlock.dialects.call import Call
 from spanlock.dialects.native import INSTRUMENTOR
 from spanlock.dialects.table import PAUSES, REJECTIONS
 from spanlock.run.content import digest_or_empty
-from spanlock.run.step import WAITS, Unreached
+from spanlock.run.step import LATER_PAUSE, PAUSE, WAITS, Unreached
 
 
 class SeenTool(NamedTuple):
@@ -30,9 +32,12 @@ def with_seen_tools(
     merged, spanless = list(calls), []
     spans = sorted((call.start, at) for at, call in enumerate(calls) if call.kind == "tool")
     running: list[int] = []
-    upcoming = deque(spans)
+    upcoming, pauses = deque(spans), chain([PAUSE], repeat(LATER_PAUSE))
     for tool in sorted(seen, key=lambda tool: tool.call.start):
         call = tool.call
+        if call.operation == PAUSE:
+            spanless.append(tool._replace(call=replace(call, operation=next(pauses))))
+            continue
         while upcoming and upcoming[0][0] <= call.end:
             running.append(upcoming.popleft()[1])
         running = [at for at in running if calls[at].end >= call.start]
@@ -69,6 +74,8 @@ def _as_seen(span: Call, call: Call) -> Call:
         args=call.seen[0] if is_outside else span.args,  # A callback may have changed them.
         obstacle=span.obstacle or call.obstacle,
         is_paused=span.is_paused or is_a_pause(call),
+        was_resumed=span.was_resumed or call.was_resumed,
+        unread=(span.unread or {}) | call.unread if call.unread else span.unread,
         error=span.error or (call.error if call.result else None),  # A callback may take it.
         is_declined=False,
         is_bypassed=False,
@@ -82,7 +89,7 @@ def _is_span_of(span: Call, call: Call) -> bool:
         return False
     if span.call_id and call.call_id:
         return span.call_id == call.call_id
-    return same_name(span.name, call.name)
+    return same_name(span.name, call.name) or letters_of(span.name) == letters_of(call.name)
 
 
 def new_parents(tools: Sequence[SeenTool], calls: Sequence[Call]) -> dict[str, str]:
@@ -116,7 +123,8 @@ def decisions_among(seen: Sequence[SeenTool]) -> Decisions:
 
 def has_paused(node: Node, decisions: Decisions) -> bool:
     ids = (node.call.call_id, node.request.id if node.request else "")
-    return node.call.obstacle == WAITS or any(one in decisions.asked for one in ids)
+    is_marked = node.call.obstacle == WAITS or node.call.was_resumed
+    return is_marked or any(one in decisions.asked for one in ids)
 
 
 def fold_pauses(nodes: list[Node]) -> None:

@@ -41,6 +41,7 @@ from spanlock.run.content import content_of
 from spanlock.run.http import INSTRUMENTOR, Request
 from spanlock.run.notices import Notice, Unseen
 from spanlock.run.objects import to_json
+from spanlock.run.step import PAUSE
 from spanlock.wire.table import watch_clients
 from spanlock.wire.tap import Tap
 
@@ -175,6 +176,12 @@ class _ToolObserver:
                 note_inside(inner)
             self._give(seen)
 
+    def pause(self, *, stops_the_tool: bool) -> None:
+        if not (stops_the_tool and current_tool.get()):
+            seen = self._begun(ToolCall("approval", {}))
+            seen.call.kind, seen.call.operation = "custom", PAUSE
+            self._give(seen)
+
     @contextmanager
     def _noted(self, call: ToolCall) -> Iterator[Callable[[Any], Any]]:
         outer = current_tool.get()
@@ -182,12 +189,14 @@ class _ToolObserver:
             yield lambda result: result  # The same call, at a second layer.
             return
         seen = self._begun(call)
-        seen.call.gives_answer = call.gives_answer
+        seen.call.gives_answer, seen.call.was_resumed = call.gives_answer, call.has_waited
 
         def note(shown: object, outcome: object) -> None:
             seen.call.seen = (seen.call.seen[0], content_of(to_json(shown)))
             seen.call.result = seen.call.seen[1] if call.keeps_result else None
             seen.call.obstacle = call.obstacle(outcome)
+            if changes := call.state_changes():
+                seen.call.unread = {"response": {"state": changes}}
 
         def note_result(result: Any) -> Any:
             note(call.plain(result), result)

@@ -11,6 +11,7 @@ from opentelemetry import trace
 from spanlock.adapters.declarations import declare_function
 from spanlock.adapters.gate import DECORATED, ToolCall, decorated_names
 from spanlock.adapters.rebuilding import unrebuildable
+from spanlock.adapters.state import watch_state
 from spanlock.capture.blocks import pins_here
 from spanlock.capture.emitting import (
     as_text,
@@ -213,11 +214,7 @@ class Tool:
         states = [
             partial(read, value) for value in named.values() for read in _state_readers(value)
         ]
-        before = [state() for state in states]
-
-        def obstacle(result: object) -> str:
-            return "" if before == [state() for state in states] else "changes the agent's state"
-
+        obstacle = watch_state(*states)
         whole = as_object(arguments)
         given = whole.content if whole.adds_to_plain else None
         call = ToolCall(

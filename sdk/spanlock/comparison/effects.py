@@ -20,7 +20,7 @@ from spanlock.run.manifest import Gap, unseen_steps
 from spanlock.run.notices import Kind, Notice
 from spanlock.run.places import place_in
 from spanlock.run.run import Run
-from spanlock.run.step import Step, arguments_of
+from spanlock.run.step import LATER_PAUSE, Step, arguments_of
 
 _MOST_CANDIDATES = 50  # Each call that is left over is held to this many of the other run's.
 
@@ -58,6 +58,7 @@ def may_be_effect(step: Step, options: Options, *runs: Run) -> bool:
     """Whatever came of the call."""
     return (
         step.kind in ("tool", "custom")
+        and step.operation != LATER_PAUSE  # How often a person is asked varies with the model.
         and not is_read_only(step.name, options, *runs)
         and not any(_gives_the_answer(step, run) for run in runs)
     )

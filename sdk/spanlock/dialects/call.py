@@ -81,7 +81,7 @@ class Call(Struct, kw_only=True, eq=False, gc=False):
     is_paused: bool = False
     """Whether the tool stopped to wait for a person, and may be called again."""
     was_resumed: bool = False
-    """For a remark: whether a person has answered such a pause."""
+    """Whether a person has answered such a pause."""
     is_declined: bool = False
     is_bypassed: bool = False
     """Whether a tool's span ended without its function being called, as an adapter saw."""

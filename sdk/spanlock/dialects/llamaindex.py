@@ -1,5 +1,7 @@
 """LlamaIndex under OpenInference."""
 
+from typing import Any
+
 from spanlock.dialects.call import Call
 from spanlock.dialects.library import Instrumentor, Package, Signs
 from spanlock.dialects.openinference import KIND, switch_on
@@ -38,6 +40,12 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
                 call.error = call.error or "error"
 
 
+def stored_in(context: Any) -> object:
+    """A workflow's store, if it is in memory. Its public ways in must all be awaited."""
+    state = context.store._memory_storage.load_sync().data
+    return state, getattr(state, "_data", None)
+
+
 def _recognises(span: Span) -> bool:
     settings = text(span.attributes, "llm.invocation_parameters")
     is_like_it = "context_window" in settings or span.name.startswith("FunctionTool.")
@@ -51,5 +59,10 @@ LIBRARIES = (
         control_tools=("handoff",),
     ),
     Package("llama_index.core", switch_on("llama_index", "LlamaIndex"), context_types=("Context",)),
-    Package("workflows", context_types=("Context",)),
+    Package(
+        "workflows",
+        context_types=("Context",),
+        context_state=stored_in,
+        pauses=("results.WaitingForEvent",),
+    ),
 )

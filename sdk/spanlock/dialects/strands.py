@@ -63,5 +63,11 @@ LIBRARIES = (
         "strands", "Take gen_ai_unredacted_attributes out of OTEL_SEMCONV_STABILITY_OPT_IN."
     ),
     Instrumentor("strands.telemetry.tracer", signs=("gen_ai.event.start_time",)),
-    Package("strands", not_older="strands-agents>=1", context_types=("ToolContext",)),
+    Package(
+        "strands",
+        not_older="strands-agents>=1",
+        context_types=("ToolContext",),
+        context_state=lambda context: context.agent.state.get(),
+        pauses=("strands.interrupt.InterruptException",),
+    ),
 )

@@ -11,6 +11,7 @@ from spanlock.pin.model.composing import SERVABLE
 from spanlock.pin.notices import how_to_let_it_run
 from spanlock.pin.plan import Override, Plan
 from spanlock.pin.tools.functions import find_functions
+from spanlock.pin.tools.pins import with_steps_inside
 from spanlock.run.manifest import ContentLevel
 from spanlock.run.message import Part
 from spanlock.run.notices import Unseen
@@ -131,7 +132,7 @@ def _tools_lack(step: Step, plan: Plan, run: Run) -> str | None:
     obstacle = step.obstacle
     if Unseen.STATE_UPDATE(step.name) in run.manifest.boundary.not_captured:
         obstacle = "changes the graph's state through a Command"
-    if obstacle:
+    if obstacle and step.index not in with_steps_inside(run, plan):  # Such a tool runs.
         advice = how_to_let_it_run(step.name, plan)
         return f"the tool {step.name} {obstacle}, which a pin would skip. {advice}"
     return None

@@ -31,6 +31,8 @@ Lane: TypeAlias = tuple[int, int, int]
 
 WAITS = "pauses for a person"
 """The obstacle of a tool that is called again once it has an answer."""
+PAUSE, LATER_PAUSE = "pause", "later pause"
+"""The operation of a run's first wait for a person outside a tool call, and of each other one."""
 
 GAVE_UP = r"time[d _-]*out|deadline"
 

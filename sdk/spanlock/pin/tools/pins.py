@@ -48,7 +48,7 @@ class ToolPins:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         run, plan = journal.run, journal.plan
-        self._running = _with_steps_inside(run, plan)
+        self._running = with_steps_inside(run, plan)
         self._sent = {
             (step.cause, part.id): part.content
             for step in run.steps
@@ -253,7 +253,7 @@ def _inside(step: Step | None) -> Iterator[None]:
         running_inside.reset(token)
 
 
-def _with_steps_inside(run: Run, plan: Plan) -> set[int]:
+def with_steps_inside(run: Run, plan: Plan) -> set[int]:
     """Tools that must run for their inner steps to be reached. One is answered whole if it holds
     only retrievals, which cannot be pinned, or if it is pinned by name and nothing inside it is."""
     found: set[int] = set()

@@ -1,0 +1,56 @@
+"""LangGraph's pauses that belong to no tool call: a node's `interrupt()`, and breakpoints."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from spanlock.adapters.gate import note_pause
+from spanlock.patches import Patches
+
+_about_calls: deque[object] = deque(maxlen=256)
+
+
+def apply(patches: Patches) -> None:
+    patches.where_possible("langgraph.pregel._loop", _patch_loops)
+
+
+@contextmanager
+def pauses_are_a_calls() -> Iterator[None]:
+    """Around code whose interrupts are noted on the tool calls that they hold up."""
+    try:
+        yield
+    except Exception as error:
+        _about_calls.extend(_interrupts_in(error) or ())
+        raise
+
+
+def _patch_loops(module: Any, patches: Patches) -> None:
+    """By the time a graph stops its other branches have ended, so the pause has a steady place."""
+    leave, leave_async = module.SyncPregelLoop.__exit__, module.AsyncPregelLoop.__aexit__
+
+    def stop(loop: Any, kind: object, error: object, traceback: object) -> Any:
+        _note(loop, error)
+        return leave(loop, kind, error, traceback)
+
+    async def stop_async(loop: Any, kind: object, error: object, traceback: object) -> Any:
+        _note(loop, error)
+        return await leave_async(loop, kind, error, traceback)
+
+    patches.set(module.SyncPregelLoop, "__exit__", stop)
+    patches.set(module.AsyncPregelLoop, "__aexit__", stop_async)
+
+
+def _note(loop: Any, error: object) -> None:
+    if (interrupts := _interrupts_in(error)) is None or getattr(loop, "is_nested", False):
+        return
+    known = {*map(id, _about_calls.copy())}
+    for interrupt in interrupts or ["a breakpoint"]:
+        if id(interrupt) not in known:
+            note_pause()
+
+
+def _interrupts_in(error: Any) -> Sequence[object] | None:
+    if not any(kind.__name__ == "GraphInterrupt" for kind in type(error).__mro__):
+        return None
+    return [*error.args[0]] if error.args else []
