@@ -6,6 +6,7 @@ import pytest
 import smolagents
 
 import spanlock
+from support.model import fresh
 from support.provider import Provider, captured, chat, replayed, stored
 
 
@@ -86,3 +87,55 @@ def test_a_managed_agent_is_a_step_whose_tools_are_pinned_and_whose_answer_is_no
     run.expect(order=["clerk", "refund"], answer_equals="Done.")
     assert (replayed(run, work, shop, pin=("model", "tools")), shop.refunds) == ("Done.", [20])
     assert spanlock.compare(run, captured(lambda: work("It is paid."))[0], "effects")
+
+
+def reading(shop, ids, edit=lambda text: text):
+    """Two calls in one turn. Their results are joined in the order of their ids."""
+
+    @smolagents.tool
+    def read(page: str) -> str:
+        """Read.
+
+        Args:
+            page: Its name.
+        """
+        return f"{page} first\n{page} second"
+
+    def rewrite(step, agent):
+        step.observations = edit(step.observations)
+
+    def asks(*calls):
+        made = [
+            {
+                "id": key,
+                "type": "function",
+                "function": {"name": name, "arguments": json.dumps(args)},
+            }
+            for key, name, args in calls
+        ]
+        return chat(None, "tool_calls", tool_calls=made)
+
+    def work():
+        pages = [(key, "read", {"page": page}) for key, page in zip(ids, "ab", strict=True)]
+        shop.gives(asks(*pages), asks(("call_end", "final_answer", {"answer": "Done."})))
+        model = smolagents.OpenAIServerModel("m", api_base=f"{shop.url}/v1", api_key="none")
+        agent = smolagents.ToolCallingAgent(
+            [read], model, verbosity_level=-1, step_callbacks=[rewrite]
+        )
+        agent.run("Go.")
+
+    return work
+
+
+@pytest.mark.parametrize("order", [(1, 0, 2, 3), (0, 2, 1, 3)])
+def test_only_whole_results_of_a_turn_may_change_places(order, shop):
+    def shuffle(text):
+        lines = text.split("\n")
+        return "\n".join(lines[at] for at in order) if lines[1:] else text
+
+    ids = [fresh("call_a"), fresh("call_b")]
+    run, _ = captured(reading(shop, ids))
+    assert spanlock.compare(run, captured(reading(shop, ids[::-1]))[0])
+    replayed(run, reading(shop, ids), shop)
+    with pytest.raises(spanlock.ReplayError, match="prompt"):
+        replayed(run, reading(shop, ids, shuffle), shop)

@@ -1,10 +1,12 @@
 """smolagents, whose CodeAgent calls tools from the model's code, where no message shows them."""
 
+from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
 from spanlock.adapters.gate import ToolCall, current_gate, intercepted_names, is_decorated
+from spanlock.dialects.smolagents import note_results
 from spanlock.patches import Patches, setting
 
 _is_running = ContextVar("spanlock.smolagents", default=False)
@@ -54,6 +56,19 @@ def _patch_agents(module: Any, patches: Patches) -> None:
 
     patches.set(module.MultiStepAgent, "__call__", call)
     patches.set(asker, "_step_stream", setting(_is_running, True, asker._step_stream))
+    process = asker.process_tool_calls
+
+    @wraps(process)
+    def process_tool_calls(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        results = {}
+        for item in process(*args, **kwargs):
+            if hasattr(item, "observation"):
+                results[item.id] = item.observation
+            yield item
+        if len(results) > 1:
+            note_results([results[call_id] for call_id in sorted(results)])
+
+    patches.set(asker, "process_tool_calls", process_tool_calls)
 
 
 def _named(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

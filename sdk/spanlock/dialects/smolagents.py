@@ -1,6 +1,7 @@
 """smolagents, under OpenInference and at the wire."""
 
 import ast
+from collections import deque
 
 from msgspec.structs import replace
 
@@ -19,6 +20,8 @@ from spanlock.run.span import Span
 _FINAL_ANSWER = "final_answer"
 _CALLS_HEADING = "Calling tools:\n"
 _RESULTS_HEADING = "Observation:\n"
+_turns: deque[tuple[str, str]] = deque(maxlen=1024)
+"""The latest turns' results, joined as they came and sorted."""
 
 SIGNS = Signs(["*smolagents"])
 
@@ -66,19 +69,34 @@ def _message(raw: Json) -> list[Message]:
 
 def _in_steady_order(message: Message, before: Message | None) -> Message:
     """The same at the wire, where only their wording shows whose messages they are."""
-    had_several = before is not None and _several_calls(before) is not None
+    asked = _several_calls(before) if before else None
     if not message.parts or not isinstance(body := message.parts[-1].content.value, str):
         return message
     if message.role == "assistant" and (calls := _several_calls(message)):
         calls.sort(key=lambda call: repr(call.get("function")))
         body = f"{body.rpartition(_CALLS_HEADING)[0]}{_CALLS_HEADING}{calls}"
-    elif had_several and body.startswith(_RESULTS_HEADING):
-        body = _RESULTS_HEADING + "\n".join(sorted(body.splitlines()[1:]))
+    elif asked and body.startswith(_RESULTS_HEADING):
+        body = _RESULTS_HEADING + _results_sorted(body.removeprefix(_RESULTS_HEADING), len(asked))
     else:
         return message
     return replace(
         message, parts=(*message.parts[:-1], replace(message.parts[-1], content=content_of(body)))
     )
+
+
+def note_results(results: list[str]) -> None:
+    """Those of one turn, in the order in which they are joined. Nothing marks where one ends."""
+    _turns.append(("\n".join(results).rstrip("\n"), "\n".join(sorted(results)).strip("\n")))
+
+
+def _results_sorted(body: str, count: int) -> str:
+    """Only whole results change places. A later message may have been joined on to them."""
+    known = [turn for turn in _turns.copy() if f"{body}\n".startswith(f"{turn[0]}\n")]
+    if known:
+        joined, steady = max(reversed(known), key=lambda turn: len(turn[0]))
+        return steady + body.removeprefix(joined)
+    lines = body.split("\n")
+    return "\n".join(sorted(lines)) if len(lines) == count else body
 
 
 def _several_calls(message: Message) -> list[dict[str, Json]] | None:
