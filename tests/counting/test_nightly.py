@@ -237,3 +237,12 @@ def test_a_function_in_tools_is_seen_at_night_though_the_bundle_never_called_it(
     monkeypatch.setenv("NOTES", "1")
     pytest_in(project, failed=1)
     assert "never calls add_note" in night(project, red=True)[0]
+
+
+def test_a_rate_that_is_added_to_a_bundle_is_not_said_to_be_replayed(project, shop):
+    project.makepyfile(test_agent=TESTS.format(orders=["a"]))
+    project.makepyprojecttoml(SETTINGS)
+    summary_of(project, "--record", passed=1)
+    runs = scripted(shop)
+    summary = summary_of(project, *COUNT, "--record", passed=1)
+    assert runs == {"a": 4} and "1 counted" in summary and "replayed" not in summary

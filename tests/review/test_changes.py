@@ -335,3 +335,30 @@ def test_one_edit_in_two_calls_shows_both_and_only_equal_calls_are_counted(repo)
         "+ refund(amount=20, order=1)\n    - refund(amount=40, order=3)\n"
         "    + refund(amount=20, order=3)\n      (2 times)"
     ) in repo.changes()
+
+
+def reacting(amount=30, status="Refunded", heading="Observation"):
+    """An agent that asks for its tool in plain text, and is told the result so."""
+    refund = spanlock.tool(name="refund")(lambda amount: f"{status} {amount}.")
+    history = [{"role": "user", "content": "Refund it."}]
+    with spanlock.record() as recording:
+        with spanlock.step("m", "model", input=history) as call:
+            call.set_output(said := f'Action: refund {{"amount": {amount}}}')
+        history.append({"role": "assistant", "content": said.replace('"', "'")})
+        history.append({"role": "user", "content": f"{heading}: {refund(amount)}"})
+        with spanlock.step("m", "model", input=history) as call:
+            call.set_output("Done.")
+    return recording.run
+
+
+@pytest.mark.parametrize(
+    ("change", "listed"),
+    [
+        ({"amount": 300}, ["refund is called with other arguments", "output changed"]),
+        ({"status": "Queued"}, ["refund returns something else"]),
+        ({"heading": "Result"}, ["prompt.user changed"]),
+    ],
+)
+def test_a_turn_in_plain_text_is_not_listed_again_as_history(change, listed, repo):
+    repo.replace({"t": reacting()}, {"t": reacting(**change)})
+    assert entries(repo.changes()) == listed

@@ -62,6 +62,9 @@ class Repeater:
             shown.overrule(None)
             for case in shown.cases:
                 case.tolerate("counted")
+        for case in shown.cases:
+            if case.entry.status == "replayed":  # That was one run, and all the others were live.
+                case.entry.status = "counted"
         self._store(shown, samples, afresh=False)
         return shown
 

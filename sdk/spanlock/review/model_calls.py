@@ -10,7 +10,7 @@ from spanlock.review.change import Change, Edit, Line, Section
 from spanlock.review.edits import content_edits, joined, lone_edit, unequal_pairs
 from spanlock.run import message as kinds
 from spanlock.run.canonical import combine
-from spanlock.run.content import Content
+from spanlock.run.content import Content, digest_or_empty
 from spanlock.run.display import shortened
 from spanlock.run.message import Message, Part, Prompt
 from spanlock.run.places import (
@@ -25,7 +25,7 @@ from spanlock.run.places import (
     part_place,
 )
 from spanlock.run.run import Run
-from spanlock.run.step import ModelCall, Step
+from spanlock.run.step import ModelCall, Step, arguments_of
 
 
 class _Value(NamedTuple):
@@ -49,12 +49,17 @@ class ModelCalls:
         self.answers: dict[str, _Value] = {}
         self.asides: dict[str, _Value] = {}
         self.results_sent: dict[str, Content] = {}
+        self.echoes: dict[str, _Value] = {}
+        """A turn and its results as a framework retells them in text, by what they tell of."""
         self.turns: list[tuple[int, int]] = []
         """For each call: how many parts of earlier turns it was sent, and how many it gave."""
         self._ids = {step.call_id for step in run.steps if step.call_id}
         self._produced = {step.returned.fingerprint() for step in run.steps if step.returned}
         self._repeats: dict[Prompt, int] = {}
         self._seen: set[tuple[Message, tuple[str, ...]]] = set()
+        self._calls = _calls_by_turn(run)
+        self._askers: dict[Prompt, Step] = {}
+        self._retold: dict[Prompt, Step] = {}
         for step in run.steps:
             if step.kind == "model" and step.model_call:
                 self._request(step, step.model_call)
@@ -86,12 +91,33 @@ class ModelCalls:
                     self._note_part(self.tools[part.name], f"tools.{part.name}", part, place)
         for link in call.prompt.links_beyond(self._repeats) if call.prompt else ():
             earlier = self._repeats[link.earlier] if link.earlier else 0
-            self._repeats[link] = earlier + self._message(link.message)
+            self._repeats[link] = earlier + self._message(link.message, self._source(link))
+        if call.prompt:
+            self._askers[call.prompt] = step
 
-    def _message(self, message: Message) -> int:
+    def _source(self, link: Prompt) -> str:
+        """Of a message that may retell the turn before it: a digest of what it follows from."""
+        message = link.message
+        if link.earlier is None or any(part.type != kinds.TEXT for part in message.parts):
+            return ""
+        if message.role == "assistant" and (asker := self._askers.get(link.earlier)):
+            said = asker.model_call.texts() if asker.model_call else []
+            if asker.index not in self._calls and not _begins_with(message, said):
+                return ""
+            self._retold[link] = asker
+            calls = self._calls.get(asker.index, [])
+            return _digest("turn", *said, *map(arguments_of, calls))
+        if (asker := self._retold.get(link.earlier)) and (
+            calls := self._calls.get(asker.index, [])
+        ):
+            results = (call.returned for call in calls)
+            return _digest(self._source(link.earlier), *results)
+        return ""
+
+    def _message(self, message: Message, source: str) -> int:
         """Gives the number of its parts that only repeat an output or a result."""
         repeats = 0
-        for part in message.parts:
+        for position, part in enumerate(message.parts):
             is_passed_on = message.role in ("assistant", "tool")
             if part.type == kinds.TOOL_RESULT and part.id in self._ids:
                 self.results_sent[part.id] = part.content
@@ -101,7 +127,11 @@ class ModelCalls:
             else:
                 subject = " ".join(filter(None, (f"prompt.{message.role}", message.name)))
                 place = part_place(IN_PROMPT, message.role, part)
-                self._note_part(self.prompts, _with_kind(subject, part), part, place)
+                if source and not position:
+                    self.echoes.setdefault(source, _Value(subject, part.content, place))
+                    repeats += 1
+                else:
+                    self._note_part(self.prompts, _with_kind(subject, part), part, place)
         return repeats
 
     def _output(self, step: Step, call: ModelCall) -> None:
@@ -111,10 +141,11 @@ class ModelCalls:
         if step.is_partial:  # How much had come is luck.
             return
         within = IN_OUTPUT if call.requests() else IN_ANSWER
+        is_an_answer = within is IN_ANSWER and step.index not in self._calls
         for choice in call.said():
             for part in choice.parts:
                 place = part_place(within, choice.role, part)
-                if within is IN_ANSWER and part.type in (kinds.TEXT, kinds.OUTPUT_CALL):
+                if is_an_answer and part.type in (kinds.TEXT, kinds.OUTPUT_CALL):
                     self._note_part(self.answers, f"answer {part.name}".rstrip(), part, place)
                 else:
                     self._note_part(self.asides, _with_kind("output", part), part, place)
@@ -132,6 +163,9 @@ def model_changes(comparator: Comparator, old: ModelCalls, new: ModelCalls) -> I
     if not comparator.ignores(Place((("model",),))):
         yield from _of_names("input", "The model changed", old.models, new.models)
     yield from _in_sequence(comparator, "input", old.prompts, new.prompts)
+    for source, echo in old.echoes.items():
+        if source in new.echoes:  # Otherwise what it follows from is listed.
+            yield from _of_values(comparator, "input", echo, new.echoes[source])
     yield from _of_tools(comparator, old, new)
     for field in sorted(old.fields.keys() & new.fields.keys()):
         section: Section = "other" if field == "response" else "input"
@@ -141,6 +175,31 @@ def model_changes(comparator: Comparator, old: ModelCalls, new: ModelCalls) -> I
         more = "more" if sum(map(sum, new.turns)) > sum(map(sum, old.turns)) else "less"
         yield Change("input", "", f"The model is sent {more} of the earlier turns")
     yield from _in_sequence(comparator, "other", old.asides, new.asides)
+
+
+def _calls_by_turn(run: Run) -> dict[int, list[Step]]:
+    """By model step. A call that no message asks for is of the turn before it, as in ReAct."""
+    calls: dict[int, list[Step]] = {}
+    latest: dict[object, int] = {}
+    for step in run.steps:
+        if step.kind == "model":
+            latest[step.parent, step.lanes] = step.index
+        elif step.kind == "tool" and step.name not in run.manifest.answer_tools:
+            turn = latest.get((step.parent, step.lanes)) if step.cause is None else step.cause
+            if turn is not None and (step.cause is not None or turn != run.answer_step):
+                calls.setdefault(turn, []).append(step)
+    return calls
+
+
+def _begins_with(message: Message, said: Sequence[Content]) -> bool:
+    told = message.parts[0].content if message.parts else None
+    if told is None or not (told.readable and said and said[0].readable):
+        return False
+    return str(told.value).startswith(str(said[0].value).strip())
+
+
+def _digest(start: str, *contents: Content | None) -> str:
+    return combine(start, *map(digest_or_empty, contents))
 
 
 def _with_kind(subject: str, part: Part) -> str:
