@@ -2,11 +2,13 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import spanlock
 from spanlock.run import memo
 from spanlock.run.canonical import MAX_DEPTH, as_data, canonical_bytes, jsonable
 from spanlock.run.content import content_of
@@ -15,6 +17,7 @@ from spanlock.run.places import ANSWER
 from spanlock.run.privacy.fields import Fields
 from spanlock.run.privacy.scrubbing import Scrubber, ScrubRules, scrubbed
 from spanlock.run.privacy.sealing import Key, Sealer
+from spanlock.run.rewriting import Collector, Inventory
 from support.spans import Trace, chat
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -81,6 +84,15 @@ def test_screening_loses_no_secret(items, named):
     assert screened.has_work == plain.has_work
     for content in contents:
         assert screened.content(content, ANSWER).value == plain.content(content, ANSWER).value
+
+
+def test_an_inventory_has_each_value_that_a_rewriter_reaches():
+    stored = Path(__file__).parent.parent / "promises" / "stored"
+    files = [*stored.glob("*/*.parquet"), *stored.parent.parent.glob("traces/*/base.*")]
+    runs = [run for file in files for run in spanlock.load_all(file)]
+    assert len(runs) > 20
+    for run in runs:
+        assert set(Inventory(run).values) == {content for content, _ in Collector().new_in(run)}
 
 
 def test_a_value_that_was_cleared_is_searched_again_under_other_rules():

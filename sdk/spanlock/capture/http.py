@@ -156,13 +156,7 @@ class KeyVariables:
         if request.to == "network":
             self.names.update(*keys_in(request).values())
             return
-        mark = hash(
-            tuple(
-                value
-                for name, value in headers.items()
-                if is_credential(name) or name == "user-agent"
-            )
-        )
+        mark = hash((headers.get("user-agent"), *map(headers.get, filter(is_credential, headers))))
         if mark in self._seen:
             return
         self._seen.add(mark)

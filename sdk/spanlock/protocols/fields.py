@@ -3,8 +3,11 @@
 import fnmatch
 import re
 from collections.abc import Mapping
+from typing import TypeVar
 
 from spanlock.run.canonical import Json
+
+Value = TypeVar("Value")
 
 EARLIER = " (earlier)"
 """Ends the key of values that a later event of a stream replaced."""
@@ -46,17 +49,26 @@ class Fields(dict[str, Json]):
         super().__init__({key: item for key, item in data.items() if item is not None})
 
     def take(self, *keys: str) -> Json:
-        return next((self.pop(key) for key in keys if key in self), None)
+        for key in keys:
+            if key in self:
+                return self.pop(key)
+        return None
 
     def take_text(self, *keys: str) -> str:
-        return str(next((self.pop(key) for key in keys if isinstance(self.get(key), str)), ""))
+        return self._take_a(str, keys) or ""
 
     def take_list(self, *keys: str) -> list[Json]:
-        return next((self.pop(key) for key in keys if isinstance(self.get(key), list)), [])
+        return self._take_a(list, keys) or []
 
     def take_fields(self, *keys: str) -> "Fields":
-        found = (self.pop(key) for key in keys if isinstance(self.get(key), dict))
-        return Fields(next(found, {}))
+        return Fields(self._take_a(dict, keys) or {})
+
+    def _take_a(self, kind: type[Value], keys: tuple[str, ...]) -> Value | None:
+        for key in keys:
+            if key in self and isinstance(value := self[key], kind):
+                del self[key]
+                return value
+        return None
 
     def drop(self, key: str, usual: Json) -> None:
         """A field that has its usual value says no more than its absence."""

@@ -154,7 +154,7 @@ class Protocol:
         self, role: str, parts: Sequence[Part], rest: Json = None, name: str = ""
     ) -> Message:
         kept = [part for part in parts if not _is_empty_text(part)]
-        if role == "assistant":
+        if role == "assistant" and len(kept) > 1:
             kept = whole_texts(kept)
         if others := rest and without_empties(self.in_block.pruned(rest)):
             kept.append(Part(kinds.OTHER, content_of(others)))

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
 
 from spanlock.protocols.anthropic import Anthropic
 from spanlock.protocols.bedrock import BedrockConverse, BedrockNova
@@ -34,9 +34,7 @@ PROTOCOLS: tuple[Protocol, ...] = (
 )
 
 
-@cache
-def _routes(protocols: tuple[Protocol, ...]) -> list[tuple[Protocol, re.Pattern[str]]]:
-    return [(protocol, re.compile(route)) for protocol in protocols for route in protocol.routes]
+_Groups: TypeAlias = Mapping[str, str | None]
 
 
 class Route(NamedTuple):
@@ -47,18 +45,22 @@ class Route(NamedTuple):
     """None where the whole response is asked for."""
 
 
+@lru_cache(maxsize=64)
+def _fitting(protocols: tuple[Protocol, ...], path: str) -> list[tuple[Protocol, _Groups]]:
+    matches = ((one, re.search(route, path)) for one in protocols for route in one.routes)
+    return [(protocol, found.groupdict()) for protocol, found in matches if found]
+
+
 def is_model_path(path: str) -> bool:
     """Whether a request's body is worth a look."""
-    return any(pattern.search(path) for _, pattern in _routes(PROTOCOLS))
+    return bool(_fitting(PROTOCOLS, path))
 
 
 def route_of(path: str, body: Json) -> Route | None:
     """None for a request that is no model call. `path` is decoded."""
-    for protocol, pattern in _routes(PROTOCOLS) if isinstance(body, dict) else ():
-        if found := pattern.search(path):
-            groups = found.groupdict()
-            if protocol.recognises(body, model := groups.get("model") or ""):
-                return Route(protocol, model, _framing(protocol, groups, body))
+    for protocol, groups in _fitting(PROTOCOLS, path) if isinstance(body, dict) else ():
+        if protocol.recognises(body, model := groups.get("model") or ""):
+            return Route(protocol, model, _framing(protocol, groups, body))
     return None
 
 
@@ -69,9 +71,7 @@ def side_route_of(path: str, body: Json) -> Route | None:
     return None
 
 
-def _framing(
-    protocol: Protocol, groups: Mapping[str, str | None], body: Mapping[str, Json]
-) -> Framing | None:
+def _framing(protocol: Protocol, groups: _Groups, body: Mapping[str, Json]) -> Framing | None:
     in_body = body.get("stream", protocol.streams_by_default)
     if not groups.get("stream", in_body):
         return None

@@ -29,6 +29,8 @@ _UNKEPT_HEADER = re.compile(
     r"|report-to|x-(?:envoy-.*|frame-options|xss-protection|content-type-options|robots-tag)"
     r"|.*-(?:organization(?:-id)?|project)"
 )
+_BETWEEN_WORDS = re.compile(r"[\s,;]+|=(?!=|$)")
+_DIGIT = re.compile(r"\d")
 _GONE = "scrubbed"
 
 
@@ -39,9 +41,8 @@ class Credentials:
         self._found: set[str] = set()
         self._distinctive: list[str] = []
         """Those that cannot be taken for a word, longest first."""
-        for name, value in headers.items():
-            if is_credential(name):
-                self._note([value, *re.split(r"[\s,;]+|=(?!=|$)", value)])
+        for name in filter(is_credential, headers):
+            self._note([headers[name], *_BETWEEN_WORDS.split(headers[name])])
 
     def include(self, value: str) -> bool:
         """AWS follows a key's id with a scope."""
@@ -90,11 +91,7 @@ class Credentials:
 
     def _note(self, values: Iterable[str]) -> None:
         self._found.update(values)
-        distinctive = (
-            value
-            for value in self._found
-            if len(value) >= (24 if re.fullmatch(r"\D*", value) else 8)
-        )
+        distinctive = [one for one in self._found if len(one) >= (8 if _DIGIT.search(one) else 24)]
         self._distinctive = sorted(distinctive, key=len, reverse=True)
 
 

@@ -16,12 +16,13 @@ from spanlock.run.message import OTHER, TOOL_CALL, TOOL_RESULT, Message, Part
 
 _STEADYING = [package.in_steady_order for package in PACKAGES if package.in_steady_order]
 _encode = msgspec.json.Encoder().encode
+_digest, _DIGEST_SIZE = xxhash.xxh3_128_digest, 16
 
 
 class PromptReader:
     def __init__(self, book: PromptBook) -> None:
         self._book = book
-        self._known: dict[int, tuple[Link | None, tuple[str, ...]]] = {}
+        self._known: dict[bytes, tuple[Link | None, tuple[str, ...]]] = {}
         """By a hash of the items so far: their prompt, and the issuers of the ids in them."""
         self._calls: dict[str, tuple[str, int]] = {}
         """By id: a requested tool, and its place in its turn."""
@@ -38,19 +39,20 @@ class PromptReader:
     ) -> tuple[Link | None, list[str]]:
         """`cleaned` adds to a list the issuers of the ids in a part."""
         items = items or [None]
-        state, hashes = xxhash.xxh3_128(protocol.name.encode()), []
-        for item in items:
-            state.update(_encode(item))
-            hashes.append(state.intdigest())
-        done = next((n for n in range(len(items), 0, -1) if hashes[n - 1] in self._known), 0)
-        link, known_issuers = self._known[hashes[done - 1]] if done else (None, ())
+        digests = b"".join(map(_digest, map(_encode, [protocol.name, *items])))
+
+        def first(count: int) -> bytes:
+            return _digest(digests[: _DIGEST_SIZE * (count + 1)])
+
+        done = next((count for count in range(len(items), 0, -1) if first(count) in self._known), 0)
+        link, known_issuers = self._known[first(done)] if done else (None, ())
         issuers = list(known_issuers)
         turn: list[Message] = []
         for position in range(done, len(items) + 1):
             messages = _messages(protocol, items[position]) if position < len(items) else []
             if turn and (not messages or messages[0].role != turn[-1].role):
                 link = self._book.extend(link, self._bound(turn, link))
-                self._known[hashes[position - 1]] = link, tuple(issuers)
+                self._known[first(position)] = link, tuple(issuers)
                 turn = []
             for message in messages:
                 for steadied in _STEADYING:

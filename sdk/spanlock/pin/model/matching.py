@@ -82,6 +82,8 @@ class CallMatcher:
 
     def best(self, calls: Sequence[Step], request: Step) -> Step:
         """Of calls that all fit, or of which none does. The same request twice is told by turn."""
+        if len(calls) == 1:
+            return calls[0]
         assert request.http is not None
         prompt, inside, refers_to = prompt_of(request), running_inside.get(), request.http.refers_to
         ids = _result_ids(prompt)
