@@ -295,3 +295,37 @@ def test_calls_without_ids_keep_their_own_results_however_they_are_wrapped(wrap)
     for args in (calls[2], calls[1]):
         trace.tool("weather", wrap(deepcopy(args)), args["city"])
     assert [step.result for step in trace.run().steps[1:]] == [None, "Rome", "Lima"]
+
+
+def routed(question="Go.", **unread):
+    """A span with fields that nobody knows, and with texts for them to coincide with."""
+    said = {"role": "assistant", "content": "Done."}
+    tools = [{"name": name, "parameters": {"enum": ["low", "high"]}} for name in ("pay", "wipe")]
+    attributes = {
+        KIND: "LLM",
+        "llm.input_messages.0.message.role": "user",
+        "llm.input_messages.0.message.content": question,
+        **{f"llm.output_messages.0.message.{key}": value for key, value in said.items()},
+        **{f"llm.tools.{n}.tool.json_schema": json.dumps(one) for n, one in enumerate(tools)},
+        "output.value": json.dumps(said | unread),
+    }
+    trace = Trace()
+    trace.span("ask", attributes)
+    return trace.run()
+
+
+@pytest.mark.parametrize("values", [("pay", "wipe"), ("low", "high"), ("Go.", "Done.")])
+@pytest.mark.parametrize("key", ["name", "text", "level"])
+def test_an_unread_value_is_compared_though_the_span_has_it_elsewhere(key, values):
+    one, other = (routed(route={key: value}) for value in values)
+    assert found(compare(one, other)) == (0, "output", f"response.route.{key}")
+    assert compare(stored(one), one) and not compare(stored(one), other)
+
+
+def test_a_copy_under_an_unknown_key_is_ignored_with_what_it_copies():
+    one, other = (routed(question, asked=question) for question in ("Go.", "Stop."))
+    assert compare(one, other, ignore="prompt.user")
+
+
+def test_a_copy_that_takes_a_text_of_another_kind_diverges():
+    assert not compare(routed(), routed(content="wipe"))

@@ -1,6 +1,7 @@
 """What the dialects left unread of a span's content. It is compared as it is, or it is a gap.
 
 No reader is asked what it took. Each value of the span is looked for in the call that came out.
+A text that is found only under another key may be a copy or may be chance, so its place is kept.
 """
 
 import re
@@ -15,7 +16,10 @@ from spanlock.dialects.shapes.leaves import (
     Leaf,
     LeafBook,
     Leaves,
+    Token,
+    as_a_name,
     is_never_compared,
+    places_in,
     read_in,
     steady,
 )
@@ -37,6 +41,7 @@ _Kept: TypeAlias = dict[tuple[str, ...], list[Json]]
 _POSITION = re.compile(r"\.\d+(?=\.|$)")
 _IN_PIECES = re.compile(r"(^|\.)(text|content|thinking|parts|variables?\b.*)$")
 _SPEAKER = re.compile(r"^(assistant|user|system): ?(None$)?")
+_SAID = ("output", "prompt")
 _MOST_NAMES = 20_000
 
 
@@ -87,33 +92,54 @@ def account_for(span: Span, call: Call, names: ContentNames, book: LeafBook) -> 
         return
     said = [*(call.output or ()), *(call.prompt.messages() if call.prompt else ())]
     taken = read_in([call.args, call.result]).union(*map(book.read_in, said))
-    beside = read_in([Content(call.params)]) | {call.name, call.agent}
+    beside = read_in([Content(call.params)]) | {as_a_name(call.name), as_a_name(call.agent)}
     beside |= book.read_in(call.tools) if call.tools else set()
     shows_each_call = call.kind == "model" and Unseen.MERGED_MODEL_CALLS() not in call.unseen
     pieces = [
         piece
         for key in keys
-        if type(value := attributes[key]) is not str or value not in taken
+        if type(value := attributes[key]) is not str
+        or (as_a_name(value) if key.endswith(".name") else value) not in taken
         for piece in _pieces(names[key], value, book)
     ]
     pieces += _pieces_of_events(span, call, names, book)
+    places: dict[str, str] = {}
     kept: dict[str, _Kept] = defaultdict(lambda: defaultdict(list))
     for side, attribute, leaves in sorted(pieces, key=lambda piece: piece[0] != "settings"):
         may_hide_a_call = shows_each_call and side == "response"
         left = leaves.tokens - taken
-        for token in left if may_hide_a_call else left - beside:
+        for token in left if may_hide_a_call or not left else left - beside:
             for leaf in leaves.by_token[token]:
-                if may_hide_a_call and leaf.in_a_call:
+                is_a_call, place = may_hide_a_call and leaf.in_a_call, ""
+                if token in beside and not is_a_call:
+                    continue
+                if type(leaf.value) is str:
+                    places = places or _places_of_texts(call, book)
+                    place = places.get(leaf.value, "")
+                if is_a_call and not place.startswith(_SAID):
                     call.unread_calls = attribute
+                elif place:
+                    kept[side][leaf.keys].append(f"(the same as {place})")
                 elif not (
-                    token in beside
-                    or _is_as_good_as_absent(token, leaf, taken, beside)
+                    _is_as_good_as_absent(token, leaf, taken, beside)
                     or _is_read_otherwise(token, leaf, side, call, taken, said)
                 ):
                     _keep(leaf, side, attribute, call, kept[side])
         if side == "settings":  # A whole request repeats them.
             beside |= leaves.tokens
     call.unread = {side: _nested(paths) for side, paths in kept.items() if paths} or None
+
+
+def _places_of_texts(call: Call, book: LeafBook) -> dict[str, str]:
+    """Where each was first read. A place outlasts a change of its text that a test ignores."""
+    prompt = call.prompt.messages() if call.prompt else []
+    fields = {"tools": [call.tools] if call.tools else [], "prompt": prompt, "output": call.output}
+    places = {call.name: "its name", call.agent: "its agent"}
+    places |= places_in(Content(call.params), "params")
+    for field, messages in fields.items():
+        for number, message in reversed([*enumerate(messages or ())]):
+            places |= book.places_in(message, field, number)
+    return places | places_in(call.result, "result") | places_in(call.args, "args")
 
 
 def _pieces(known: tuple[Side, str, str] | None, value: Json, book: LeafBook) -> list[_Piece]:
@@ -140,20 +166,20 @@ def _pieces_of_events(
                 yield from _pieces(names[key], value, book)
 
 
-def _is_as_good_as_absent(token: str, leaf: Leaf, *read: set[str]) -> bool:
+def _is_as_good_as_absent(token: Token, leaf: Leaf, *read: set[Token]) -> bool:
     """A false flag, unless it contradicts what was read."""
-    opposite = token.replace("=False", "=True")
+    opposite = str(token).replace("=False", "=True")
     return leaf.value is False and not any(opposite in tokens for tokens in read)
 
 
 def _is_read_otherwise(
-    token: str, leaf: Leaf, side: Side, call: Call, taken: set[str], said: Iterable[Message]
+    token: Token, leaf: Leaf, side: Side, call: Call, taken: set[Token], said: Iterable[Message]
 ) -> bool:
     """A number that is a whole result, or a text that was read joined to others, or sorted."""
     if not isinstance(leaf.value, str):
-        return f"={token.rpartition('=')[2]}" in taken
+        return f"={str(token).rpartition('=')[2]}" in taken
     if not _IN_PIECES.search(leaf.path):
-        return _SPEAKER.sub("", leaf.value) in taken
+        return (said_so := _SPEAKER.sub("", leaf.value)) != leaf.value and said_so in taken
     texts = (
         part.content.value
         # An answer such as "yes" is no piece of the prompt that has that word.

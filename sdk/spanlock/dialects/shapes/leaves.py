@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -36,6 +37,17 @@ LABELS = """type object role author lc kind block_type part_kind status done mod
     model_id model_version model_provider provider finish_reason finish_reasons stop_reason
     done_reason normalized_finish_reason native_finish_reason mime_type event.name"""
 """These only name a shape, or are read by themselves. Below an object they hide nothing."""
+_TEXT_KEYS = """content contents text thinking instructions system system_instruction input output
+    result response value thought page_content raw_output combined_chunk_content"""
+_NAME_KEYS = "name tool_name"
+_SHAPE_KEYS = """messages message choices generations candidates parts kwargs additional_kwargs data
+    tools tool function functions function_declarations tool_calls tool_call function_call
+    function_response tool_use tool_result blocks documents config
+    json_schema automatic_function_calling_history"""
+"""Only by way of these keys is a text a copy of a message's text, or of a name."""
+
+Token: TypeAlias = str | tuple[str, str]
+"""A message's text stands for itself. Any other text does so only under its key."""
 
 
 @lru_cache(maxsize=4096)
@@ -45,6 +57,9 @@ def _plain(key: str) -> str:
 
 _NEVER = frozenset(_plain(key) for keys in NEVER_COMPARED.values() for key in keys.split())
 _LABELS = frozenset(map(_plain, LABELS.split()))
+_TEXTS, _NAMES, _SHAPES = (
+    frozenset(map(_plain, keys.split())) for keys in (_TEXT_KEYS, _NAME_KEYS, _SHAPE_KEYS)
+)
 _ARGUMENTS = frozenset({"arguments", "args", "input"})
 _CALL = re.compile(r"tool.?(call|use)s?$|function.?call$", re.I)
 _MADE_BY_A_MACHINE = re.compile(
@@ -75,10 +90,8 @@ class Leaf(Struct, gc=False):
 
 
 class Leaves(Struct, gc=False):
-    """By token: text stands for itself wherever it is, and any other value only under its key."""
-
-    by_token: dict[str, list[Leaf]]
-    tokens: frozenset[str]
+    by_token: dict[Token, list[Leaf]]
+    tokens: frozenset[Token]
 
 
 def is_never_compared(key: str) -> bool:
@@ -97,7 +110,8 @@ class LeafBook:
 
     def __init__(self) -> None:
         self._items: dict[tuple[str, str | bytes], Leaves] = {}
-        self._messages: dict[Message, frozenset[str]] = {}
+        self._messages: dict[Message, frozenset[Token]] = {}
+        self._places: dict[tuple[Message, str, int], dict[str, str]] = {}
 
     def of(self, value: Json, path: str, depth: int = 0) -> Iterator[Leaves]:
         """The lists near the top are the long ones, so their items are remembered."""
@@ -126,20 +140,33 @@ class LeafBook:
             known = self._items[key] = _gathered(item, path)
         return known
 
-    def read_in(self, message: Message) -> frozenset[str]:
+    def read_in(self, message: Message) -> frozenset[Token]:
         if (known := self._messages.get(message)) is None:
             tokens = read_in(part.content for part in message.parts)
-            tokens.update([message.name, *(part.name for part in message.parts)])
+            tokens.update(map(as_a_name, [message.name, *(part.name for part in message.parts)]))
             tokens.add("".join(str(part.content.value) for part in message.parts_of(kinds.TEXT)))
             if any(part.failed for part in message.parts):
                 tokens.add("iserror=True")
             known = self._messages[message] = frozenset(tokens)
         return known
 
+    def places_in(self, message: Message, field: str, number: int) -> dict[str, str]:
+        """Of its texts, as message `number` of a call's `field`."""
+        if (known := self._places.get(key := (message, field, number))) is None:
+            known = self._places[key] = {message.name: f"{field} {message.name}"}
+            for position, part in reversed([*enumerate(message.parts)]):
+                known |= places_in(part.content, f"{field}[{number}][{position}]")
+                known[part.name] = f"{field} {part.name}"
+        return known
 
-def read_in(contents: Iterable[Content | None]) -> set[str]:
-    """The tokens of values that were read. One that is alone counts under any key."""
-    tokens: set[str] = set()
+
+def as_a_name(name: str) -> Token:
+    return "", name
+
+
+def read_in(contents: Iterable[Content | None]) -> set[Token]:
+    """The tokens of values that were read. A number that is alone counts under any key."""
+    tokens: set[Token] = set()
     for content in contents:
         if content is not None and content.readable:
             _add_tokens(content.value, "", tokens, 0)
@@ -149,17 +176,31 @@ def read_in(contents: Iterable[Content | None]) -> set[str]:
 def values_in(content: Content | None) -> set[str]:
     """Whatever their keys."""
     tokens = read_in([content and Content(content.data)])
-    return {
-        token.rpartition("=")[2] if _UNDER_A_KEY.fullmatch(token) else token for token in tokens
-    }
+    texts = (token if isinstance(token, str) else token[1] for token in tokens)
+    return {text.rpartition("=")[2] if _UNDER_A_KEY.fullmatch(text) else text for text in texts}
 
 
-def _add_tokens(value: Json, key: str, tokens: set[str], depth: int) -> None:
+def places_in(content: Content | None, place: str) -> dict[str, str]:
+    """Each text in it, with the shortest path that leads there from `place`."""
+    places: dict[str, str] = {}
+    pending = [(place, content.value, 0)] if content is not None and content.readable else []
+    for path, given, depth in pending:
+        value = _opened(given)
+        if type(given) is str:
+            places.setdefault(value if type(value) is str else given, path)
+        if isinstance(value, (dict, list, tuple)) and depth < MAX_DEPTH:
+            items = sorted(value.items()) if isinstance(value, dict) else enumerate(value)
+            pending += [(f"{path}.{key}", item, depth + 1) for key, item in items]
+    return places
+
+
+def _add_tokens(value: Json, key: str, tokens: set[Token], depth: int) -> None:
     if type(value) is str and value[:1] in _MAY_BE_DATA:
         tokens.add(value)  # As it is too, which spares opening each copy of it.
         value = _opened(value)
     if type(value) is str:
-        tokens.add(value)
+        for kind in _kinds_under(key):
+            tokens.add(value if kind is None else (kind, value))
     elif isinstance(value, dict) and depth < MAX_DEPTH:
         for inner, item in value.items():
             _add_tokens(item, inner, tokens, depth + 1)
@@ -183,11 +224,34 @@ def _opened(value: Json) -> Json:
 
 def _token(key: str, value: Json) -> str:
     number = int(value) if isinstance(value, float) and value.is_integer() else value
-    return f"{_plain(canonical_name(key))}={number!s}"
+    return f"{_spelt(key)}={number!s}"
+
+
+@lru_cache(maxsize=4096)
+def _kinds_under(key: str) -> frozenset[str | None]:
+    """A copy of a value that was read may stand in a message's shape, or anywhere else."""
+    return frozenset({_kind_of_text((key,)), _spelt(key)} if key else {None})
+
+
+@lru_cache(maxsize=4096)
+def _kind_of_text(keys: tuple[str, ...]) -> str | None:
+    """None for a message's text, empty for a name, and else the key."""
+    *above, last = [*map(_plain, keys)] or ["text"]
+    if all(key in _SHAPES or key in _TEXTS for key in above):
+        if last in _NAMES:
+            return ""
+        if last in _TEXTS or last in _SHAPES:
+            return None
+    return _spelt(keys[-1]) or "value"
+
+
+@lru_cache(maxsize=4096)
+def _spelt(key: str) -> str:
+    return _plain(canonical_name(key))
 
 
 def _gathered(value: Json, path: str) -> Leaves:
-    found: dict[str, list[Leaf]] = {}
+    found: dict[Token, list[Leaf]] = {}
     for key in reversed(path.split(".")):
         value = {key: value} if key else value
     _gather(value, (), "", found)
@@ -201,7 +265,9 @@ def _role(key: str) -> str:
     return next((role for role, fits in roles.items() if fits), "call" if _CALL.search(key) else "")
 
 
-def _gather(value: Json, keys: tuple[str, ...], within: str, found: dict[str, list[Leaf]]) -> None:
+def _gather(
+    value: Json, keys: tuple[str, ...], within: str, found: dict[Token, list[Leaf]]
+) -> None:
     """`within` is empty, or `call`, or `arguments`, where an `id` is the model's own word."""
     if type(value) is str and value[:1] in _MAY_BE_DATA:
         value = _opened(value)
@@ -220,5 +286,8 @@ def _gather(value: Json, keys: tuple[str, ...], within: str, found: dict[str, li
     elif value not in (None, "") and not is_placeholder(value):
         key = keys[-1] if keys else ""
         in_a_call = within == "arguments" or (within == "call" and key == "name")
-        token = value if type(value) is str else _token(key, value)
+        if type(value) is not str:
+            token: Token = _token(key, value)
+        else:
+            token = value if (under := _kind_of_text(keys)) is None else (under, value)
         found.setdefault(token, []).append(Leaf(keys, value, in_a_call))
