@@ -1,12 +1,13 @@
 """The differences between two runs' exchanges, and in what their requests refer to."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from spanlock.comparison.comparator import Comparator
 from spanlock.comparison.difference import Change, Divergence
 from spanlock.comparison.model_calls import ModelCallComparer
+from spanlock.comparison.network import compared_exchanges, equal_requests, is_inside
 from spanlock.comparison.values import NOTHING, Excerpt
 from spanlock.run.display import step_text
 from spanlock.run.places import exchange_place, http_place
@@ -85,24 +86,56 @@ class ExchangeComparer:
         return Divergence(position, "output", change, "model") if change else None
 
     def _other_order(self) -> Iterator[Divergence]:
-        """Only where nothing ran side by side, since then the order is no luck."""
+        run = self._comparator.expected
+        for pairs in (self._in_one_line(), *self._by_worker()) if run.exchanges else ():
+            for (early, its_partner), (late, partner) in pairwise(pairs):
+                if (
+                    partner.start < its_partner.start
+                    and "exchange" in (early.kind, late.kind)
+                    and not (early.is_on_network and late.is_on_network)
+                ):
+                    first, then = step_text(early), step_text(late)
+                    sides = Excerpt(f"{first}, then {then}"), Excerpt(f"{then}, then {first}")
+                    change = Change(("order",), *sides, swapped=(early.name, late.name))
+                    yield Divergence(position_of(early, run), "structure", change, "code")
+
+    def _in_one_line(self) -> list[tuple[Step, Step]]:
+        """Where nothing ran side by side, the order is no luck."""
         comparator = self._comparator
-        if not comparator.expected.exchanges or comparator.options.unordered_names:
-            return
         olds, news = _in_time(comparator.expected), _in_time(comparator.actual)
-        paired = [old for old in olds if old.index in self._partners] if olds and news else []
-        for early, late in pairwise(paired):
-            is_swapped = self._partners[late.index].start < self._partners[early.index].start
-            if is_swapped and "exchange" in (early.kind, late.kind):
-                first, then = step_text(early), step_text(late)
-                expected, actual = (
-                    Excerpt(f"{first}, then {then}"),
-                    Excerpt(f"{then}, then {first}"),
-                )
-                change = Change(("order",), expected, actual, swapped=(early.name, late.name))
-                yield Divergence(
-                    position_of(early, comparator.expected), "structure", change, "code"
-                )
+        if not news or comparator.options.unordered_names:
+            return []
+        return [(old, self._partners[old.index]) for old in olds if old.index in self._partners]
+
+    def _by_worker(self) -> Iterable[list[tuple[Step, Step]]]:
+        """Nor is it among one thread's or task's calls to providers and writes on the network."""
+        comparator = self._comparator
+        runs = comparator.expected, comparator.actual
+        if not all(run.manifest.attempts for run in runs):  # A proxy cannot tell workers apart.
+            return ()
+        olds, news = (
+            [call for call in compared_exchanges(comparator, run) if call.http and call.http.writes]
+            for run in runs
+        )
+        olds = [old for old in olds if not is_inside(old, runs[0], comparator.options.opaque)]
+        partners, calls = equal_requests(comparator, olds, news), calls_of(runs[0])
+        partners |= {calls[index]: new for index, new in self._partners.items()}
+        makers: dict[str, set[int]] = defaultdict(set)
+        for call in calls:
+            if call.http:
+                makers[call.fingerprint].add(call.http.worker)
+        lines: dict[Hashable, list[tuple[Step, Step]]] = defaultdict(list)
+        for old, new in sorted(partners.items(), key=lambda pair: pair[0].start):
+            # Equal calls of several workers may have been paired crosswise.
+            is_fixed = len(makers[old.fingerprint]) == 1
+            if (
+                old.http
+                and new.http
+                and is_fixed
+                and old.name not in comparator.options.unordered_names
+            ):
+                lines[old.parent, old.http.worker, new.http.worker].append((old, new))
+        return lines.values()
 
     def _other_references(self) -> Iterator[Divergence]:
         """Two calls that are alike in all else may stand for each other, if they do throughout."""
