@@ -13,6 +13,7 @@ import httpx
 import pytest
 import requests
 import trustme
+from opentelemetry import context
 
 import spanlock
 from support.provider import captured, refusal, stored
@@ -122,7 +123,6 @@ WAYS = {
 }
 if hasattr(socket.socket, "sendmsg"):
     WAYS["sendmsg"] = lambda connection, file: connection.sendmsg([b"data"])
-    WAYS["addressed"] = lambda one, file: one.sendmsg([b"data"], [], 0, one.getpeername())
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -144,3 +144,34 @@ def test_a_background_threads_connection_does_not_open_its_address(bundle, servi
         heartbeat.start()
         work = lambda: (due.set(), heartbeat.join(), save())  # noqa: E731
         assert "was refused" in refusal(bundle, work, service)
+
+
+def test_it_is_refused_with_the_model_and_all_tools_pinned_but_not_with_less(bundle, service):
+    with closing(http.client.HTTPConnection(*service.server_address)) as pooled:
+        save = posting(pooled).__wrapped__
+        work = lambda: (in_a_tool(lambda: None)(), save())  # noqa: E731
+        with spanlock.replay(bundle, "tools"):
+            work()
+        assert "was refused" in refusal(bundle, work, service, pin=("model", "tools"))
+
+
+def test_an_older_thread_and_an_exporter_go_on_using_theirs(bundle, service):
+    with closing(http.client.HTTPConnection(*service.server_address)) as pooled:
+        save, due = posting(pooled).__wrapped__, threading.Event()
+        older = threading.Thread(target=lambda: due.wait(30) and save())
+        older.start()
+        with spanlock.replay(bundle, "network"):
+            in_a_tool(lambda: (due.set(), older.join()))()
+            token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+            save()
+            socket.create_connection(service.server_address).close()
+            context.detach(token)
+    assert len(service.received) == 2
+
+
+@pytest.mark.skipif("sendmsg" not in WAYS, reason="Windows has no sendmsg")
+def test_a_datagram_is_refused_by_its_address(bundle, service):
+    with socket.socket(type=socket.SOCK_DGRAM) as own, socket.socket(type=socket.SOCK_DGRAM) as to:
+        to.bind(("127.0.0.1", 0))
+        work = in_a_tool(lambda: own.sendmsg([b"data"], [], 0, to.getsockname()))
+        assert f'allow="127.0.0.1:{to.getsockname()[1]}"' in refusal(bundle, work, service)

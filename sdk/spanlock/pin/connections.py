@@ -139,7 +139,8 @@ def _guarded_sending(method: Callable[..., Any]) -> Callable[..., Any]:
 
     def guarded(connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
         journal = _own_journal()
-        if journal and journal.plan.network and args != (_WAKE_UP,):
+        is_held = journal and (journal.plan.network or journal.answers_every_provider)
+        if journal and is_held and journal.plan.is_offline and args != (_WAKE_UP,):
             target = _reached_by(connection, journal)
             if target and (reason := refusal(journal, *target)):
                 raise ConnectionResetError(reason)
