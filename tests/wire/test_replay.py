@@ -20,7 +20,7 @@ from google import genai
 
 import spanlock
 from support.provider import Reply, captured, chat, chat_chunks, event, replayed, stored, user
-from support.spans import found
+from support.spans import Trace, found
 from wire.test_protocols import APIS
 
 BUSY = Reply({"error": {"message": "Slow down."}}, 429, {"retry-after-ms": "20"})
@@ -231,13 +231,27 @@ def by_grpc(url):
 @pytest.mark.parametrize(("work", "name"), [(by_websocket, "a WebSocket to 127.0.0.1/realtime"), (by_grpc, "the gRPC call /google.ai")])  # fmt: skip
 def test_a_call_that_cannot_be_answered_is_refused_by_name(work, name, provider, client):
     run, _ = captured(partial(say, client))
-    with pytest.raises(spanlock.ReplayError, match=f"REFUSED: {name}"):
+    with pytest.raises(spanlock.ReplayError, match=f"REFUSED: {name}") as raised:
         replayed(run, partial(work, provider.url), provider)
+    assert "Use the provider's HTTP API, and record again." in str(raised.value)
+    run, live = captured(over_http := partial(say, client, "Now by HTTP."))
+    assert replayed(run, over_http, provider) == live
+
+
+def test_a_malformed_request_is_refused_until_its_code_is_fixed(provider):
+    trace = Trace(0)
+    trace.model("Hi.", "Hello there.")
+
+    def work(**body):
+        body = {"model": "m", "messages": user("Hi."), **body}
+        return requests.post(f"{provider.url}/v1/chat/completions", json=body).json()
+
+    with pytest.raises(spanlock.ReplayError, match=r"completions is malformed\. Fix the code"):
+        replayed(trace.run(), partial(work, messages=[["user", "Hi."], 5]), provider)
+    assert "Hello there." in str(replayed(trace.run(), work, provider))
 
 
 def test_a_bundle_from_traces_replays_with_no_instrumentor_and_lets_nothing_out(provider, client):
-    from support.spans import Trace
-
     trace = Trace(0)
     trace.model("Hi.", "Hello there.")
     imported = trace.run()

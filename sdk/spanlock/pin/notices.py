@@ -17,7 +17,10 @@ class Refusal(Kind):
         "a connection to {0} was refused, as the pins keep this run offline",
         'To let it through, add allow="{0}".',
     )
-    UNSUPPORTED = "{} cannot be answered from a bundle", "Use the provider's HTTP API."
+    UNSUPPORTED = (
+        "{} cannot be answered from a bundle",
+        "Use the provider's HTTP API, and record again.",
+    )
     TOOL_NOT_INTERCEPTED = (
         "the tool {0} cannot be intercepted and {1} for real",
         "Pass its function in tools={2}, or decorate it with @spanlock.tool. {3}",
