@@ -193,3 +193,31 @@ def test_a_tool_that_now_always_fails_is_named():
     assert "now fails" not in effects(calls(LOOK), calls(LOOK, [*LOOK], error="E")).report
     report = effects(calls(REFUND), calls(REFUND, error="OperationalError: locked")).report
     assert "refund was called, but failed with OperationalError" in report
+
+
+def test_an_answer_that_only_one_run_sets_is_compared():
+    one, other = chat(answer="Yes."), chat(answer="No.")
+    one.answer = "Yes."
+    assert not effects(one, other) and not effects(other, one)
+
+
+def test_an_outage_that_the_baseline_had_too_excuses_no_missing_effect():
+    def run(*made):
+        trace = Trace()
+        for call in made:
+            trace.tool(*call)
+        trace.model("Go.", None, {"error.type": "RateLimitError"})
+        return trace.run()
+
+    assert "missing effect refund" in effects(run(LOOK, REFUND), run(LOOK)).report
+
+
+def test_one_call_stands_for_only_one():
+    other = ("refund", REFUND[1] | {"amount": 25}, "ok")
+    assert "missing effect refund" in effects(calls(REFUND, other), calls(REFUND)).report
+    assert "extra effect refund" in effects(calls(REFUND), calls(REFUND, other)).report
+
+
+def test_with_structure_only_a_missing_effect_counts_though_spans_are_lost():
+    result = effects(calls(REFUND), with_lost_spans(calls(LOOK)), structure_only=True)
+    assert "missing effect refund" in result.report

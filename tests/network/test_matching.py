@@ -8,7 +8,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from itertools import count
+from itertools import count, islice
 
 import httpx
 import pytest
@@ -529,3 +529,73 @@ def test_a_write_that_timed_out_is_an_effect_though_its_retry_is_turned_down(ser
     assert (
         "extra effect localhost/refunds" in spanlock.compare(run(), run(0.05, 30), "effects").report
     )
+
+
+def test_an_only_write_that_comes_or_goes_is_an_effect(service):
+    reads, writes = (
+        captured(getting(service, *targets), network=True)[0] for targets in (["/a"], ["POST /a"])
+    )
+    assert "extra effect localhost/a" in spanlock.compare(reads, writes, "effects").report
+    assert "missing effect localhost/a" in spanlock.compare(writes, reads, "effects").report
+
+
+def test_a_run_that_kept_no_network_is_compared_without_it(service):
+    work = lambda: (spanlock.tool(name="f")(lambda: 1)(), getting(service, "POST /a")())  # noqa: E731
+    kept, unkept = (captured(work, network=network)[0] for network in (True, False))
+    for mode in ("strict", "effects"):
+        assert spanlock.compare(kept, unkept, mode) and spanlock.compare(unkept, kept, mode)
+
+
+def test_a_host_that_is_ignored_or_now_allowed_is_not_missed(service, tmp_path):
+    def work(*targets):
+        return spanlock.tool(name="f")(lambda: 1)(), len(getting(service, *targets)()) * 0
+
+    bundle, _ = offline(partial(work, "POST /a"), service, tmp_path)
+    for option in ("ignore", "allow"):
+        replayed(bundle, work, service, pin="network", **{option: "localhost"})
+
+
+def test_equal_requests_may_get_each_others_responses_but_not_one_twice(service):
+    def run(*numbers):
+        service.gives(*({"n": number} for number in numbers))
+        return captured(getting(service, *["/n"] * len(numbers)), network=True)[0]
+
+    assert spanlock.compare(run(1, 2), run(2, 1))
+    assert not spanlock.compare(run(1, 2), run(1, 1))
+    assert not spanlock.compare(run(1, 2), run(1), "semantic")
+    assert not spanlock.compare(run(1), run(1, 2), "semantic")
+
+
+def test_only_the_requests_inside_a_pinned_tool_are_spared(service, tmp_path):
+    pinned = spanlock.tool(name="pinned")(getting(service, "POST /a"))
+
+    def work(*targets):
+        return pinned(), spanlock.tool(name="runs")(lambda: getting(service, *targets)()[:0])()
+
+    bundle, _ = offline(partial(work, "POST /b"), service, tmp_path)
+    pin = ("network", "pinned")
+    replayed(bundle, partial(work, "POST /b"), service, pin=pin)
+    assert "too few" in refusal(bundle, work, service, pin=pin)
+    assert "DIVERGENCE" in refusal(bundle, partial(work, "POST /b", "POST /a"), service, pin=pin)
+
+
+def test_a_request_with_a_scrubbed_field_is_answered_and_still_compared(service, tmp_path):
+    def work(amount=5):
+        with suppress(requests.RequestException):
+            return requests.post(service.url, json={"card": "4242 1", "amount": amount}).json()
+
+    run, live = captured(work, network=True, scrub="card")
+    bundle = stored(run, tmp_path, "full")
+    assert replayed(bundle, work, service, pin="network") == live
+    assert "body.amount" in refusal(bundle, partial(work, 6), service)
+
+
+def test_reading_more_of_a_response_than_was_recorded_fails(service, tmp_path):
+    service.gives(Reply(pieces=[b"one", service.never]))
+
+    def work(pieces=1):
+        with requests.get(service.url, stream=True) as response, suppress(OSError):
+            return [*islice(response.iter_content(None), pieces)]
+
+    bundle, _ = offline(work, service, tmp_path)
+    assert "waits for more" in refusal(bundle, partial(work, 2), service)

@@ -207,6 +207,39 @@ def test_a_missing_or_moved_exchange_diverges(provider, client):
         replayed(without, lambda: [act() for act in acts.values()], provider)
 
 
+def test_a_tools_exchange_is_compared_and_in_semantic_mode_only_counted(provider, client):
+    def run(*texts):
+        work = lambda: [client.moderations.create(input=text) for text in texts][:0]  # noqa: E731
+        return captured(spanlock.tool(name="check")(work))[0]
+
+    provider.script = moderating
+    assert found(spanlock.compare(run("Hi."), run("Ho."))) == (0, "prompt", "moderations.request.body.input")  # fmt: skip
+    assert spanlock.compare(run("Hi."), run("Ho."), "semantic")
+    assert not spanlock.compare(run("Hi."), run(), "semantic")
+    assert not spanlock.compare(run("Hi."), run("Hi.", "Hi."), "semantic")
+
+
+def test_one_route_does_not_stand_for_another(provider, client):
+    provider.gives({"data": []})
+    models, files = (captured(work)[0] for work in (client.models.list, client.files.list))
+    assert not spanlock.compare(models, files, "semantic")
+
+
+def test_two_ids_of_equal_calls_cannot_become_one(provider, client):
+    provider.script = lambda request: response(said("Yes."))
+
+    def run(*chosen):
+        def work():
+            ids = [client.responses.create(model="m", input="A").id for _ in range(2)]
+            for text, which in zip("BC", chosen, strict=True):
+                client.responses.create(model="m", input=text, previous_response_id=ids[which])
+
+        return captured(work)[0]
+
+    assert spanlock.compare(run(0, 1), run(1, 0))
+    assert not spanlock.compare(run(0, 1), run(0, 0))
+
+
 def test_an_exchange_inside_a_pinned_tool_is_not_looked_for(provider, client):
     @spanlock.tool
     def is_allowed(text: str) -> bool:

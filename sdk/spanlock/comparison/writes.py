@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 from spanlock.comparison.comparator import Comparator
 from spanlock.comparison.difference import Change, Divergence, Effect
@@ -14,12 +15,15 @@ from spanlock.comparison.network import (
     request_change,
 )
 from spanlock.comparison.values import NOTHING, Excerpt, marked_whole
+from spanlock.run.canonical import Json
 from spanlock.run.display import step_text
 from spanlock.run.lookup import dig
 from spanlock.run.run import Run, position_of
 from spanlock.run.step import Step
 
 _MOST_CANDIDATES = 50
+_tried: WeakKeyDictionary[Comparator, list[list[Step]]] = WeakKeyDictionary()
+"""The verdict, its notes and its report all ask for these."""
 
 
 def compared_writes(comparator: Comparator) -> tuple[list[Step], list[Step]]:
@@ -28,11 +32,15 @@ def compared_writes(comparator: Comparator) -> tuple[list[Step], list[Step]]:
     expected, actual = comparator.expected, comparator.actual
     if not (expected.manifest.network and actual.manifest.network) or has_tool_calling(expected):
         return [], []
-    olds, news = (
-        [call for call in _loose_writes(comparator, run) if _may_have_worked(call)]
-        for run in (expected, actual)
-    )
+    olds, news = ([*filter(_may_have_worked, calls)] for calls in _tried_in_each(comparator))
     return olds, news
+
+
+def _tried_in_each(comparator: Comparator) -> list[list[Step]]:
+    if comparator not in _tried:
+        runs = comparator.expected, comparator.actual
+        _tried[comparator] = [_loose_writes(comparator, run) for run in runs]
+    return _tried[comparator]
 
 
 def _loose_writes(comparator: Comparator, run: Run) -> list[Step]:
@@ -58,8 +66,8 @@ def undone_writes(comparator: Comparator, pairs: Sequence[tuple[Step, Step]]) ->
     runs = comparator.expected, comparator.actual
     if not (pairs and all(run.manifest.network for run in runs)):
         return []
-    tried = [_loose_writes(comparator, run) for run in runs]
-    olds, news = ([call for call in calls if _may_have_worked(call)] for calls in tried)
+    tried = _tried_in_each(comparator)
+    olds, news = ([*filter(_may_have_worked, calls)] for calls in tried)
     failing = {*map(_address, tried[1])} - {*map(_address, news)}
     if failed := [old for old in olds if _address(old) in failing]:
         errors = {_address(call): call.error for call in tried[1]}
@@ -85,7 +93,11 @@ def has_tool_calling(run: Run) -> bool:
 def _address(call: Step) -> str:
     """The host and the path."""
     sent = call.http.request.data if call.http and call.http.request else None
-    return call.name + urlsplit(str(dig(sent, "url") or "")).path
+    return call.name + path_in(sent)
+
+
+def path_in(request: Json) -> str:
+    return urlsplit(str(dig(request, "url") or "")).path
 
 
 def other_writes(comparator: Comparator, olds: list[Step], news: list[Step]) -> list[Divergence]:
