@@ -155,10 +155,12 @@ class RecordedNetwork:
 
     def _choose(self, equal: dict[Step, None], request: Request) -> Step:
         """Equal requests are told apart by their keys, by the tool that makes them, and by turn."""
+        if len(equal) == 1:
+            return next(iter(equal))
         inside = running_inside.get()
         first = [*islice(equal, _MOST_ALIKE)]
         call = next((one for one in first if inside and one.parent == inside.index), first[0])
-        if len(equal) == 1 or not self._other_key(call, request):
+        if not self._other_key(call, request):
             return call
         fitting = (one for one in _due(equal) if not self._other_key(one, request))
         return next(fitting, call)

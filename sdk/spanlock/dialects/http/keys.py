@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import parse_qsl, unquote, unquote_plus, urlsplit
 
@@ -15,11 +15,24 @@ _SHORTEST_KEY = 8
 
 def keys_in(request: Request) -> dict[str, tuple[str, ...]]:
     """By place: the names of the variables, of which several may hold one value."""
+    if not request.secrets:
+        return {}
+    url, body = unquote(request.url), (request.body or b"").decode(errors="replace")
+    is_form = "x-www-form-urlencoded" in request.headers.get("content-type", "")
+    texts = [
+        *request.headers.items(),
+        ("url", url),
+        ("body", unquote_plus(body) if is_form else body),
+    ]
+    texts += _basic(request.headers.get("authorization", ""))
+    whole = "\n".join([text for _, text in texts])
     found: dict[str, set[str]] = {}
-    for place, text in _texts(request) if request.secrets else ():
-        for key, names in request.secrets.items():
-            if key in text and _stands_out(key, text):
-                found.setdefault(place, set()).update(names)
+    for key, names in request.secrets.items():
+        for place, text in texts if key in whole else ():
+            if key in text:
+                for field, value in _fields(request, place, text):
+                    if key in value and _stands_out(key, value):
+                        found.setdefault(field, set()).update(names)
     return {place: tuple(sorted(names)) for place, names in found.items()}
 
 
@@ -30,41 +43,37 @@ def _stands_out(key: str, text: str) -> bool:
     )
 
 
-def _texts(request: Request) -> Iterator[tuple[str, str]]:
-    def has_a_key(text: str) -> bool:
-        return any(key in text for key in request.secrets)
+def _basic(header: str) -> list[tuple[str, str]]:
+    if header.startswith("Basic "):
+        with suppress(ValueError):
+            user, _, password = b64decode(header[6:]).decode().partition(":")
+            return [("user", user), ("password", password)]
+    return []
 
-    def named(name: str) -> str:
-        is_a_key = any(key in name for key in request.secrets if len(key) >= _SHORTEST_KEY)
-        return name if _PLAIN_NAME.fullmatch(name) and not is_a_key else "other"
 
-    for name, value in request.headers.items():
-        yield name, value
-        if value.startswith("Basic "):
-            with suppress(ValueError):
-                user, _, password = b64decode(value[6:]).decode().partition(":")
-                yield from (("user", user), ("password", password))
-    if has_a_key(unquote(request.url)):
+def _fields(request: Request, place: str, text: str) -> Iterator[tuple[str, str]]:
+    """The text, and then its parts, since two keys in it could change places."""
+    yield place, text
+    named: Iterable[tuple[str, str]] = ()
+    if place == "url":
         address = urlsplit(request.url)
         path = (address.netloc + address.path).split("/")
         yield from ((f"path.{number}", unquote(one)) for number, one in enumerate(path))
-        yield from ((f"query.{named(name)}", value) for name, value in parse_qsl(address.query))
-        yield "url", unquote(request.url)
-    body = (request.body or b"").decode(errors="replace")
-    is_form = "x-www-form-urlencoded" in request.headers.get("content-type", "")
-    if has_a_key(body) or (is_form and has_a_key(unquote_plus(body))):
-        fields = _fields(json_body(request), "")
-        for name, value in [*fields, *(parse_qsl(body) if is_form else ())]:
-            yield f"body.{named(name)}", value
-        yield "body", body
+        place, named = "query", parse_qsl(address.query)
+    elif place == "body":
+        data, raw = json_body(request), (request.body or b"").decode(errors="replace")
+        named = parse_qsl(raw) if data is None else _texts_in(data, "")
+    for name, value in named:
+        is_a_key = any(key in name for key in request.secrets if len(key) >= _SHORTEST_KEY)
+        yield f"{place}.{name if _PLAIN_NAME.fullmatch(name) and not is_a_key else 'other'}", value
 
 
-def _fields(data: Json, name: str) -> Iterator[tuple[str, str]]:
+def _texts_in(data: Json, name: str) -> Iterator[tuple[str, str]]:
     if isinstance(data, str):
         yield name, data
     elif isinstance(data, dict):
         for key, item in data.items():
-            yield from _fields(item, key)
+            yield from _texts_in(item, key)
     elif isinstance(data, list):
         for item in data:
-            yield from _fields(item, name)
+            yield from _texts_in(item, name)
