@@ -562,6 +562,7 @@ def test_equal_requests_may_get_each_others_responses_but_not_one_twice(service)
 
     assert spanlock.compare(run(1, 2), run(2, 1))
     assert not spanlock.compare(run(1, 2), run(1, 1))
+    assert spanlock.compare(run(1, 2), run(1, 3), "semantic")
     assert not spanlock.compare(run(1, 2), run(1), "semantic")
     assert not spanlock.compare(run(1), run(1, 2), "semantic")
 
@@ -599,3 +600,13 @@ def test_reading_more_of_a_response_than_was_recorded_fails(service, tmp_path):
 
     bundle, _ = offline(work, service, tmp_path)
     assert "waits for more" in refusal(bundle, partial(work, 2), service)
+
+
+def test_a_response_that_one_run_left_unread_is_not_compared(service):
+    left, read = (
+        captured(
+            lambda stream=stream: requests.get(service.url, stream=stream).close(), network=True
+        )[0]
+        for stream in (True, False)
+    )
+    assert spanlock.compare(left, read) and spanlock.compare(read, left)

@@ -101,3 +101,12 @@ def test_a_write_while_a_response_is_still_open_is_in_order(service):
         return captured(work, network=True)[0]
 
     assert spanlock.compare(run(False), run(True))
+
+
+def test_calls_to_providers_that_never_overlap_keep_their_order(doing, service, tmp_path):
+    def work(*words):
+        with ThreadPoolExecutor(1) as pool:
+            return [pool.submit(doing(word)).result() for word in words]
+
+    bundle, _ = offline(partial(work, "check", "ask"), service, tmp_path)
+    assert ", then " in refusal(bundle, partial(work, "ask", "check"), service)

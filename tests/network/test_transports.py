@@ -20,6 +20,7 @@ from openai import OpenAI
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
+from spanlock import ReplayError
 from support.provider import Reply, captured, chat, offline, refusal, replayed, stored, user
 
 
@@ -284,3 +285,45 @@ def test_a_pools_own_redirects_are_requests(status, service, tmp_path):
     sent = [(one.method, one.path, one.body) for one in service.received]
     assert sent[2:] == sent[:2]
     assert "too few" in refusal(bundle, partial(work, redirect=False), service)
+
+
+@pytest.mark.parametrize(
+    ("retry", "failure"),
+    [
+        (Retry(1), None),
+        (Retry(None, read=1), None),
+        (Retry(0, status_forcelist=[503]), Reply({}, 503)),
+    ],
+)
+def test_each_kind_of_retry_runs_in_a_replay(retry, failure, service, tmp_path):
+    service.gives(failure, {})
+    bundle, live = offline(paying(service.url, retry), service, tmp_path)
+    with suppress(ReplayError):
+        assert replayed(bundle, paying(service.url, 0), service, pin="network") != live
+
+
+def test_a_transport_that_sends_by_other_means_does_not_run_in_a_replay(service, tmp_path):
+    ran = []
+
+    class Fake(httpx.BaseTransport):
+        def handle_request(self, request):
+            ran.append(request)
+            return httpx.Response(200)
+
+    class Bound(httpx.BaseTransport):
+        def __init__(self):
+            self.handle_request = httpx.HTTPTransport(verify=False).handle_request
+
+    class Forwarding(httpx.BaseTransport):
+        send = httpx.HTTPTransport(verify=False).handle_request
+
+        def handle_request(self, request):
+            return self.send(request)
+
+    def work(transport, path="/a"):
+        return httpx.Client(transport=transport).post(service.url + path).status_code
+
+    for transport in (Fake(), Forwarding(), Bound()):
+        bundle, _ = offline(partial(work, transport), service, tmp_path)
+        assert '"a" -> "b"' in refusal(bundle, partial(work, transport, "/b"), service)
+    assert len(ran) == 1

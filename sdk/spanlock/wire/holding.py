@@ -5,6 +5,7 @@ import sys
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from types import FunctionType, MethodType, ModuleType
 
 _DEEPEST = 8
@@ -21,7 +22,10 @@ _known: dict[tuple[int, type], bool] = {}
 
 
 def holds(owner: object, kind: type) -> bool:
-    """In an attribute, a closure or a global that its methods name. Or they make one."""
+    """In an attribute, a closure or a global that its methods name. Or they make one.
+
+    Not if it has one's method already bound, since a call of that would pass any patch by.
+    """
     if (found := _known.get(key := (id(owner), kind))) is None:
         found = _reaches(owner, kind)
         with suppress(TypeError):
@@ -31,24 +35,26 @@ def holds(owner: object, kind: type) -> bool:
 
 
 def _reaches(owner: object, kind: type) -> bool:
+    found = False
+    for item in _around(owner):
+        if type(item) is MethodType and issubclass(type(item.__self__), kind):
+            return False
+        makes_one = type(item) is FunctionType and kind.__name__ in item.__code__.co_names
+        found = found or makes_one or issubclass(type(item), kind)
+    return found
+
+
+def _around(owner: object) -> Iterable[object]:
     level = [owner, *(item for base in type(owner).__mro__ for item in vars(base).values())]
-    seen: set[int] = set()
+    seen: dict[int, object] = {}
     for _ in range(_DEEPEST):
-        further: list[object] = []
-        for item in level:
-            if id(item) not in seen and len(seen) < _MOST_OBJECTS:
-                seen.add(id(item))
-                if issubclass(type(item), kind) or (
-                    type(item) is FunctionType and kind.__name__ in item.__code__.co_names
-                ):
-                    return True
-                further += _held_by(item)
-        level = further
-    return False
+        new = {id(item): item for item in level if id(item) not in seen}
+        seen |= islice(new.items(), _MOST_OBJECTS - len(seen))
+        level = [held for key, item in new.items() if key in seen for held in _held_by(item)]
+    return seen.values()
 
 
 def _held_by(item: object) -> Iterable[object]:
-    """A method that is already bound would pass any patch by, so it does not count."""
     kind = type(item)
     if type(item) is FunctionType:
         return [*(item.__closure__ or ()), *map(item.__globals__.get, item.__code__.co_names)]
