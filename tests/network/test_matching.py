@@ -507,7 +507,8 @@ def test_a_write_must_not_overtake_the_retry_of_another(service, tmp_path):
     offline(early, service, tmp_path)
 
 
-def test_a_write_that_timed_out_is_an_effect_though_its_retry_is_turned_down(service):
+@pytest.mark.parametrize("then", [409, 200])
+def test_a_write_that_timed_out_is_an_effect_whatever_came_of_its_retry(then, service):
     def run(*timeouts):
         def work():
             requests.post(f"{service.url}/notes")
@@ -522,12 +523,13 @@ def test_a_write_that_timed_out_is_an_effect_though_its_retry_is_turned_down(ser
     def script(request):
         if request.headers.get("x-wait") == "0.05":
             service.never.wait(30)
-        return Reply({}, 409 if "refunds" in request.path else 200)
+        return Reply({}, then if "refunds" in request.path else 200)
 
     service.script = script
-    assert spanlock.compare(run(), run(30), "effects")
+    usual = run(30) if then == 200 else run()
+    assert spanlock.compare(usual, run(30), "effects")
     assert (
-        "extra effect localhost/refunds" in spanlock.compare(run(), run(0.05, 30), "effects").report
+        "extra effect localhost/refunds" in spanlock.compare(usual, run(0.05, 30), "effects").report
     )
 
 

@@ -54,6 +54,8 @@ class Intake:
         self.watches_wire = False
         self._http: HttpReader | None = None
         self._attempts: dict[str, Call] = {}
+        self.callers: Mapping[int, int] = {}
+        """By a worker's number: the one that waited for it."""
         self.seen_tools: list[SeenTool] = []
         self.secrets: set[str] = set()
         """Credentials of exchanges on the network, which may turn up anywhere else."""
@@ -69,7 +71,11 @@ class Intake:
             )
 
     def wire_calls(self) -> list[Call]:
-        return fold_attempts(self._attempts.values())
+        calls = fold_attempts(self._attempts.values())
+        for call in calls if self.callers else ():
+            if call.http and call.http.worker in self.callers:
+                call.http = replace(call.http, worker=self.callers[call.http.worker])
+        return calls
 
     def add(self, item: Span | Log) -> None:
         key = (item.trace_id, item.span_id)

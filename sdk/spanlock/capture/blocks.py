@@ -1,8 +1,6 @@
 """Open recording blocks, and which of them each span belongs to."""
 
-import asyncio
 import contextlib
-import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +22,13 @@ from spanlock.capture.http import (
     Provider,
 )
 from spanlock.capture.otel_sdk import watch_logs, watch_spans
+from spanlock.capture.workers import (
+    Workers,
+    current_task,
+    current_worker,
+    shares_memory,
+    watch_workers,
+)
 from spanlock.dialects.reader import read_span
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.table import instrumentor_named
@@ -64,7 +69,7 @@ class Block:
         self.key_variables = KeyVariables()
         self._span_ids: list[int] = []
         self._strands: dict[object, int] = {}
-        self._workers: dict[object, int] = {}
+        self._workers = Workers()
         self._before: Block | None = None
         self.chain: tuple[Block, ...] = (self,)
 
@@ -84,6 +89,7 @@ class Block:
         if _current.get() is self:  # A fixture may close the block in another context.
             _current.set(self._before)
         self.feed.backlog.close()
+        self.feed.intake.callers = self._workers.callers()
         for span_id in self._span_ids:
             if not any(block.is_open for block in _owners.get(span_id, ())):
                 _owners.pop(span_id, None)
@@ -99,9 +105,7 @@ class Block:
         for earlier, (its_worker, *_) in list(self.in_flight.items()):
             if its_worker is worker:  # What this request refers to may have come in that stream.
                 earlier.emit_so_far()
-        doer = _current_task() or _pool_work.get() or worker
-        number = self._workers.setdefault(doer, len(self._workers))
-        self.in_flight[attempt] = worker, self._strand(), number
+        self.in_flight[attempt] = worker, self._strand(), self._workers.begin(attempt.span_id)
 
     def take_attempt(self, attempt: Attempt, *, is_frozen: bool) -> None:
         if self.is_open and (found := self.in_flight.get(attempt)):
@@ -109,19 +113,11 @@ class Block:
             self.feed.backlog.put((attempt.span(found[1], found[2], offset), attempt.sent))
             if attempt.tap.ending is not None:
                 self.in_flight.pop(attempt, None)
+                self._workers.end(attempt.span_id)
 
     def _strand(self) -> int:
-        worker = _current_task() or _pool_work.get()
+        worker = current_task() or _pool_work.get()
         return self._strands.setdefault(worker, len(self._strands) + 1) if worker else 0
-
-
-def current_worker() -> object:
-    return _current_task() or threading.current_thread()
-
-
-def _current_task() -> object:
-    loop = asyncio._get_running_loop()  # The public form raises, which is slow.
-    return loop and asyncio.current_task(loop)
 
 
 def current_block() -> Block | None:
@@ -222,6 +218,7 @@ def watch_spans_and_pools(patches: Patches) -> None:
     watch_spans(patches, _on_start, _on_end)
     watch_logs(patches, _on_log)
     _carry_into_thread_pools(patches)
+    watch_workers(patches)
 
 
 def _carry_into_thread_pools(patches: Patches) -> None:
@@ -244,7 +241,7 @@ def _carry_into_thread_pools(patches: Patches) -> None:
                 _pool_work.reset(strand)
                 current_tool.reset(inside)
 
-        same_process = type(pool).__name__ != "InterpreterPoolExecutor"
-        return submit(pool, work_in_block if block and same_process else work, *args, **kwargs)
+        is_carried = block and shares_memory(pool)
+        return submit(pool, work_in_block if is_carried else work, *args, **kwargs)
 
     patches.set(ThreadPoolExecutor, "submit", submit_in_block)

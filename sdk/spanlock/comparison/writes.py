@@ -19,7 +19,7 @@ from spanlock.run.canonical import Json
 from spanlock.run.display import step_text
 from spanlock.run.lookup import dig
 from spanlock.run.run import Run, position_of
-from spanlock.run.step import Step
+from spanlock.run.step import Step, copy_with
 
 _MOST_CANDIDATES = 50
 _tried: WeakKeyDictionary[Comparator, list[list[Step]]] = WeakKeyDictionary()
@@ -44,21 +44,25 @@ def _tried_in_each(comparator: Comparator) -> list[list[Step]]:
 
 
 def _loose_writes(comparator: Comparator, run: Run) -> list[Step]:
-    """The requests that may change something, and that no step is known to have made."""
+    """The requests that may change something, and that no step is known to have made.
+
+    One that may have been carried out twice comes twice.
+    """
     return [
-        call
+        each
         for call in compared_exchanges(comparator, run)
         if call.http
         and call.http.writes
         and call.parent is None
         and not any(map(comparator.options.names_as_read_only, (call.name, _address(call))))
+        for each in (call, *(copy_with(call) for _ in range(_may_have_worked(call) - 1)))
     ]
 
 
-def _may_have_worked(call: Step) -> bool:
-    """An attempt that timed out may have, whatever came of the next."""
-    replies = call.http.replies if call.http else ()
-    return not has_failed(call) or any(reply.ending == "timeout" for reply in replies)
+def _may_have_worked(call: Step) -> int:
+    """How many times. An attempt that timed out may have, whatever came of the next."""
+    timeouts = [reply.ending == "timeout" for reply in call.http.replies] if call.http else []
+    return sum(timeouts[:-1]) + (not has_failed(call) or any(timeouts[-1:]))
 
 
 def undone_writes(comparator: Comparator, pairs: Sequence[tuple[Step, Step]]) -> list[Divergence]:

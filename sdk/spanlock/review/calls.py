@@ -3,20 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import chain
-from urllib.parse import urlsplit
 
 from spanlock.comparison.comparator import Comparator, could_show
 from spanlock.comparison.effects import may_be_effect
 from spanlock.comparison.failures import has_failed
 from spanlock.comparison.network import compared_exchanges, other_order
 from spanlock.comparison.steps import other_pause
-from spanlock.comparison.writes import compared_writes
+from spanlock.comparison.writes import compared_writes, path_in
 from spanlock.review.change import Change, Edit, Line, Section, Sign
 from spanlock.review.edits import content_edits, joined, value_edits, whole_edit
 from spanlock.run.canonical import Json, combine
 from spanlock.run.content import Content, visible
 from spanlock.run.display import as_json, call_text, shortened, step_text
-from spanlock.run.lookup import dig
 from spanlock.run.places import Place, http_place, place_in
 from spanlock.run.run import Run
 from spanlock.run.step import Step, arguments_of
@@ -74,7 +72,7 @@ class CallChanges:
             lambda step: step.fingerprint,
             lambda step: (self._asked(step), _fate(step)),
             self._asked,
-            lambda step: (step.kind, _subject(step), _path_of(self._data(step))),
+            lambda step: (step.kind, _subject(step), path_in(self._data(step))),
             lambda step: (step.kind, _subject(step)),
         ]
         for key in keys:
@@ -140,7 +138,7 @@ class CallChanges:
             texts = [f"{step.name}(", *(f"  {name}={as_json(data[name])}" for name in sorted(data))]
             lines = tuple(whole_edit(sign, one).lines[0] for one in (*texts, f"){note}"))
         # Other requests to the same host may be as they were.
-        subject = _subject(step) + (_path_of(data) if step.is_on_network else "")
+        subject = _subject(step) + (path_in(data) if step.is_on_network else "")
         return Change(self._section(step), subject, verb, Edit(lines, key, edit.field))
 
     def _other_arguments(self, old: Step, new: Step) -> Iterator[Change]:
@@ -251,10 +249,6 @@ def _subject(step: Step) -> str:
     sent = step.http.request.data if step.http and step.http.request else None
     has_method = step.is_on_network and isinstance(sent, dict)
     return f"{sent.get('method')} {step.name}" if has_method and sent else step.name
-
-
-def _path_of(request: Json) -> str:
-    return urlsplit(str(dig(request, "url") or "")).path
 
 
 def _fate(step: Step) -> str:

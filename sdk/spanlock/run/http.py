@@ -99,7 +99,7 @@ class Http(Struct, frozen=True, omit_defaults=True, eq=False, gc=False):
     is_partial: bool = False
     """Whether the client left a stream before its end. How much had come by then is luck."""
     worker: int = 0
-    """The same for calls that one thread or task made, whose order is therefore no luck."""
+    """The same for calls that one thread or task made or waited for, whose order is no luck."""
     address: str = ""
     """On the network: the host and port, for `allow`. A test's own server changes its port."""
     credentials: tuple[str, ...] = ()

@@ -13,7 +13,8 @@ from itertools import repeat
 from types import ModuleType
 from typing import Any
 
-from spanlock.capture.blocks import current_worker, has_block_context
+from spanlock.capture.blocks import has_block_context
+from spanlock.capture.workers import current_worker
 from spanlock.patches import Patches
 from spanlock.pin.journal import Journal, active_journal
 from spanlock.pin.notices import Refusal
