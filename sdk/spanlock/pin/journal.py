@@ -81,6 +81,10 @@ class Journal:
                 found[call.name] = [*dict.fromkeys(found.get(call.name, []) + addresses)]
         return found
 
+    def admits(self, step: Step) -> bool:
+        """Whether a tool call or an exchange that equals this one may have its result now."""
+        return True
+
     def override_for(
         self, step: Step | None, tool: str | None = None, due: Step | None = None
     ) -> Override | None:

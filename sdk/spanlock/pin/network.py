@@ -121,10 +121,13 @@ class RecordedNetwork:
             equal = self._waiting.get(request_digest(self._comparator, asked)) or self._alike(asked)
         if equal:
             call = self._choose(equal, sent.request)
-            if not (change := self._other_key(call, sent.request)):
+            if change := self._other_key(call, sent.request):
+                change = replace(change, request=step_text(call))
+                return self._miss(at_exchange(call, self._journal.run, "tool call", change, "code"))
+            if self._journal.admits(call):
                 return self._reply(call, equal, sent.request)
-            change = replace(change, request=step_text(call))
-            return self._miss(at_exchange(call, self._journal.run, "tool call", change, "code"))
+            change = Change((call.name,), Excerpt(step_text(call)), Excerpt("it is out of turn"))
+            return self._miss(at_exchange(call, self._journal.run, "structure", change, "code"))
         waiting = sorted(
             (call for calls in self._waiting.values() for call in calls),
             key=lambda call: call.start,

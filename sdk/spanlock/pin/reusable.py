@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from spanlock.pin.plan import Plan
 from spanlock.protocols.streams import read_events
+from spanlock.protocols.traffic import is_allowed
 from spanlock.run.canonical import Json
 from spanlock.run.content import Content
 from spanlock.run.privacy.secrets import PLACEHOLDER
@@ -33,6 +34,18 @@ def tools_to_reuse(run: Run, plan: Plan) -> frozenset[str]:
         if step.index in parents or step.obstacle or not _is_whole(step.returned)
     )
     return frozenset(step.name for step in tools).difference(unfit)
+
+
+def writes_in(run: Run, plan: Plan) -> list[Step]:
+    """The exchanges that may have changed something, of those that the plan answers."""
+    return [
+        call
+        for call in (run.exchanges if plan.network else ())
+        if call.http
+        and call.is_on_network
+        and call.http.writes
+        and not (call.http.is_optional or is_allowed(call.http.address, plan.allow))
+    ]
 
 
 def expiring_ids(call: Step) -> set[str]:

@@ -7,22 +7,27 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import RLock
 from typing import Any, NoReturn
+from urllib.parse import urlsplit
 
 from msgspec import Struct, field, structs
 
 from spanlock.adapters.gate import ToolCall
 from spanlock.comparison.effects import is_read_only
 from spanlock.comparison.options import Options
+from spanlock.dialects.http.credentials import is_credential
+from spanlock.pin.effect_order import EffectOrder
+from spanlock.pin.initial_state import NO_KEY, is_a_stand_in
 from spanlock.pin.journal import Journal
 from spanlock.pin.model import composing
 from spanlock.pin.model.recorded import RecordedProvider
 from spanlock.pin.model.timing import stop_skipping
 from spanlock.pin.network import RecordedNetwork
 from spanlock.pin.plan import Plan
-from spanlock.pin.reusable import expiring_ids, is_reusable, tools_to_reuse
+from spanlock.pin.reusable import expiring_ids, is_reusable, tools_to_reuse, writes_in
 from spanlock.pin.tools.pins import ToolPins, UnansweredCallError
 from spanlock.run.http import Request
 from spanlock.run.notices import Notice
+from spanlock.run.objects import to_json
 from spanlock.run.privacy.scrubbing import ScrubRules
 from spanlock.run.privacy.secrets import PLACEHOLDER
 from spanlock.run.run import Calls, Run, calls_of
@@ -30,6 +35,8 @@ from spanlock.run.step import Step, copy_with
 from spanlock.wire.playback import Playback
 
 _STARTS_AGAIN = "spanlock: this run is stopped, and the test starts again."
+_IS_STOPPED = "spanlock: this request has no real credential, and is not sent."
+_GIVES_ONE = re.compile(b"scrubbed_|" + NO_KEY.encode()).search
 _running: ContextVar[str | None] = ContextVar("spanlock.running", default=None)
 
 
@@ -53,10 +60,19 @@ class Reused(Struct):
     denied: int = 0
     tools: list[str] = []
     """The name of each call that did not really run."""
+    left_over_for: str = ""
+    """A host that was about to get a credential from an earlier replay."""
 
 
 class _MustRunError(Exception):
     pass
+
+
+class _InOrder(Journal):
+    order: EffectOrder
+
+    def admits(self, step: Step) -> bool:
+        return self.order.takes(step)
 
 
 class Reuse:
@@ -79,20 +95,32 @@ class Reuse:
         self._has_skipped_effect = self._has_run_effect = self._has_given_placeholders = False
         self._old_ids = {id for call in _calls(bundle) for id in expiring_ids(call)}
 
-        def journal(run: Run, plan: Plan) -> Journal:
-            return Journal(run, plan, options, rules)
-
         sources = [run for run in (*reversed(paid), bundle) if run and run.manifest.wire]
-        journals = [journal(_answers(run, limits), Plan(model=True)) for run in sources]
-        self._providers = [(one, RecordedProvider(one, lambda step: None)) for one in journals]
+        journals = [
+            Journal(_answers(run, limits), Plan(model=True), options, rules) for run in sources
+        ]
+        self._providers = [
+            (one, RecordedProvider(one, lambda step: None, exactly=True)) for one in journals
+        ]
+        self._order: EffectOrder | None = None
         self._network: tuple[Journal, RecordedNetwork] | None = None
         self._tools: ToolPins | None = None
         if bundle is None or bundle.manifest.content != "full" or limits.tools_live:
             return
+        untimed = dataclasses.replace(plan, finish_order=None)
+        pinned = ToolPins(Journal(bundle, untimed, options, rules)).pinned
+        effects = [step for step in pinned if self._is_effect(step.name)]
+        order = self._order = EffectOrder(bundle, effects + writes_in(bundle, plan))
+
+        def journal(plan: Plan) -> Journal:
+            made = _InOrder(bundle, plan, options, rules)
+            made.order = order
+            return made
+
         if plan.network and bundle.manifest.network:
-            its = journal(bundle, Plan(network=True, allow=plan.allow))
+            its = journal(Plan(network=True, allow=plan.allow))
             self._network = its, RecordedNetwork(its, ())
-        self._tools = ToolPins(journal(bundle, Plan(tool_names=tools_to_reuse(bundle, plan))))
+        self._tools = ToolPins(journal(Plan(tool_names=tools_to_reuse(bundle, plan))))
 
     def answer(self, request: Request, client: str) -> Playback | None:
         with self._lock:
@@ -126,6 +154,8 @@ class Reuse:
             return await run()
 
     def _from_provider(self, request: Request, client: str) -> Playback | None:
+        if self._order:
+            self._order.note_a_turn()
         for journal, provider in self._providers:
             misses, served = len(journal.misses), {*journal.served}
             playback = provider.answer(request, client)
@@ -138,18 +168,22 @@ class Reuse:
                 # A recorded cookie is a placeholder, which the client would send on.
                 playback.headers = [one for one in playback.headers if one[0] != "set-cookie"]
                 return playback
-        text = _text_of(request)
-        if self._has_given_placeholders and PLACEHOLDER.search(text):
+        if self._has_given_placeholders and _has_placeholder(request):
             self.reused.must_restart = self.reused.limits.tools_live = True
-        words = set(re.findall(r"[\w-]+", text))
+        words = set(re.findall(r"[\w-]+", _text_of(request)))
         if expired := (words & self._old_ids) - self.reused.limits.expired:
             self.reused.must_restart = self.reused.from_bundle
             self.reused.limits.expired |= _with_earlier_links(expired, self._bundle)
         return None
 
     def _from_network(self, request: Request, client: str) -> Playback | None:
-        if self._network is None or request.to == "telemetry":
+        if request.to == "telemetry":
             return None
+        if self._network is None:
+            if not _has_a_false_credential(request):
+                return None
+            self.reused.left_over_for = urlsplit(request.url).hostname or request.url
+            return composing.error(400, _IS_STOPPED)
         journal, network = self._network
         writes, misses = request.method not in ("GET", "HEAD"), len(journal.misses)
         if not self._has_run_effect:
@@ -157,10 +191,13 @@ class Reuse:
             if len(journal.misses) == misses:
                 self.reused.from_bundle = True
                 self._has_skipped_effect |= writes
-                self._has_given_placeholders |= any(b"scrubbed_" in one for one in playback.pieces)
+                self._has_given_placeholders |= any(map(_GIVES_ONE, playback.pieces))
                 return playback
             stop_skipping()
-        self._going_live(is_effect=writes, has_placeholder=PLACEHOLDER.search(_text_of(request)))
+        was_given = self.reused.from_bundle and PLACEHOLDER.search(_text_of(request))
+        self._going_live(
+            is_effect=writes, has_placeholder=bool(was_given) or _has_a_false_credential(request)
+        )
         return None
 
     def _pins_for(self, call: ToolCall) -> ToolPins | None:
@@ -180,12 +217,13 @@ class Reuse:
             if was_answered:
                 self.reused.tools.append(call.name)
                 self.reused.from_bundle = True
-                self._has_skipped_effect |= self._is_effect(call)
+                self._has_skipped_effect |= self._is_effect(call.name)
 
     @contextmanager
     def _really(self, call: ToolCall) -> Iterator[None]:
         if self._plan.pins_tool(call.name) and not call.turned_down:
-            self._going_live(is_effect=self._is_effect(call))
+            was_given = self._has_given_placeholders and PLACEHOLDER.search(str(to_json(call.args)))
+            self._going_live(is_effect=self._is_effect(call.name), has_placeholder=bool(was_given))
         if self.reused.must_restart:
             self.reused.tools.append(call.name)
             raise UnansweredCallError(_STARTS_AGAIN)
@@ -195,15 +233,15 @@ class Reuse:
         finally:
             _running.reset(token)
 
-    def _going_live(self, *, is_effect: bool, has_placeholder: object = None) -> None:
+    def _going_live(self, *, is_effect: bool, has_placeholder: bool) -> None:
         """The real thing never saw an effect that was skipped, so its answer would be wrong."""
-        if self._has_skipped_effect or (has_placeholder and self.reused.from_bundle):
+        if self._has_skipped_effect or has_placeholder:
             self.reused.must_restart = self.reused.limits.tools_live = True
         self._has_run_effect |= is_effect
 
-    def _is_effect(self, call: ToolCall) -> bool:
+    def _is_effect(self, tool: str) -> bool:
         runs = [self._bundle] if self._bundle else []
-        return not is_read_only(call.name, self._options, *runs)
+        return not is_read_only(tool, self._options, *runs)
 
 
 def tokens_of(call: Step) -> int:
@@ -240,6 +278,16 @@ def _with_earlier_links(expired: set[str], run: Run | None) -> set[str]:
             expired = expired | expiring_ids(call)
             needed.update(call.http.refers_to)
     return expired
+
+
+def _has_placeholder(request: Request) -> bool:
+    return bool(PLACEHOLDER.search(_text_of(request))) or _has_a_false_credential(request)
+
+
+def _has_a_false_credential(request: Request) -> bool:
+    """Only a replay gives these, and a client may keep one long after."""
+    values = (value for name, value in request.headers.items() if is_credential(name))
+    return any(PLACEHOLDER.search(value) or is_a_stand_in(value) for value in values)
 
 
 def _text_of(request: Request) -> str:

@@ -46,8 +46,8 @@ class Updater:
                 self._orphans[bundle] = orphans_for(task, self._ledger)
             for orphan in self._orphans[bundle][:1]:
                 self._own_tasks[orphan.path] = task
-                # Trying it must cost nothing.
-                plan = replace(plan, model=plan.model or orphan.has_model)
+                # Trying it must cost nothing, and only its prompts show whose it is.
+                plan = replace(plan, model=plan.model or orphan.has_model, pin_prompts=True)
                 operation = REPLAY if plan.controls else task.operation
                 return replace(task, bundle=orphan.path, plan=plan, operation=operation)
         elif (

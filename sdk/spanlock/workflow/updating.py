@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from spanlock.errors import SpanlockError
 from spanlock.pin.plan import Plan
 from spanlock.pin.preflight import needed_level
 from spanlock.pin.reuse import Limits, Reused, tokens_of
@@ -41,6 +42,12 @@ class Update:
     must_restart: bool = False
 
     def note(self, reused: Reused, run: Run) -> None:
+        if host := reused.left_over_for:
+            self.must_restart = False
+            raise SpanlockError(
+                f"A request to {host} holds a token that a replay gave, so it was not sent and "
+                "nothing is recorded. Make the client that keeps the token inside each test."
+            )
         self.limits, self.must_restart = reused.limits, reused.must_restart
         self.holds_old_answers |= reused.from_bundle
         self.paid.append(run)

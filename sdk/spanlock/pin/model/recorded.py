@@ -46,11 +46,15 @@ class RecordedProvider:
         journal: Journal,
         objection: Callable[[Step], Notice | None],
         answered_whole: Collection[int] = (),
+        *,
+        exactly: bool = False,
     ) -> None:
         """`objection` says why a step's answer must not be handed to the agent.
 
-        The calls inside steps that are `answered_whole` will not be made.
+        The calls inside steps that are `answered_whole` will not be made. Where no verdict
+        follows, a request must equal a recorded one `exactly`: in its API and in what it continues.
         """
+        self._exactly = exactly
         self._journal = journal
         self._objection = objection
         self._reader = HttpReader(PromptBook())
@@ -121,6 +125,10 @@ class RecordedProvider:
         """The recorded call, or why there is none."""
         journal, matcher = self._journal, self._matcher
         equal = matcher.equal(asked)
+        if self._exactly:
+            equal = [call for call in equal if _setting(call) == _setting(asked)]
+            if not equal:
+                return journal.miss_as_extra(step_text(asked))
         begun = [call for call in equal if self._given[call.index]]
         fresh = [call for call in equal if not self._given[call.index]]
         again = self._unsettled.get(matcher.key(asked)) if self._unsettled else None
@@ -199,6 +207,10 @@ class RecordedProvider:
 def _replies(call: Step) -> tuple[Reply, ...]:
     assert call.http is not None
     return call.http.replies
+
+
+def _setting(call: Step) -> object:
+    return call.http and (call.http.protocol, call.http.refers_to)
 
 
 def _has_loose_results(call: Step) -> bool:

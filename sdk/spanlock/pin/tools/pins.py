@@ -131,7 +131,7 @@ class ToolPins:
                 return _Decision(step, override)
             if not journal.plan.pins_tool(name) or (step and step.index in self._running):
                 return _Decision(step, runs=True)
-            if step is None:
+            if step is None or not journal.admits(step):
                 raise UnansweredCallError(self._miss(waiting, name, args, place))
             journal.unchecked.update(_unrecorded_arguments(step, args))
             return _Decision(step)

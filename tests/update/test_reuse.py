@@ -1,0 +1,183 @@
+"""Which recorded answers an update may put in a new bundle: those the real thing would give."""
+
+import pytest
+
+from support.projects import edit, pytest_in
+from support.shop import bundles, summary_of
+
+UPDATE = "--spanlock-update"
+PINS = pytest.mark.parametrize("pin", ["network", ("model", "tools")], ids=["network", "tools"])
+STEPS = """
+import os, threading
+from agent import close_account, get_order, post, refund
+
+def say(text):
+    post("/v1/chat/completions", dict(model="m", messages=[dict(role="user", content=text)] * 2))
+
+def look():
+    get_order("1")
+
+def pay():
+    refund("1", 20)
+
+def close():
+    close_account("1")
+
+def beside(*works):
+    turns = [threading.Event() for _ in works]
+
+    def run(number):
+        if number:
+            turns[number - 1].wait()
+        works[number]()
+        turns[number].set()
+
+    threads = [threading.Thread(target=run, args=[number]) for number in range(len(works))]
+    for method in ("start", "join"):
+        for thread in threads:
+            getattr(thread, method)()
+
+def test_steps(replay):
+    with replay("steps", pin={pin!r}, read_only="get_*"):
+        {steps}
+"""
+LOOK, PAY, CLOSE = "/orders/search", "/refunds", "/closures"
+
+
+def updated(project, shop, pin, old, new):
+    """What really reaches the shop when the test's steps change."""
+    project.makepyfile(test_agent=STEPS.format(pin=pin, steps=old))
+    pytest_in(project, UPDATE, passed=1)
+    shop.taken()
+    edit(project.path / "test_agent.py", f"        {old}", f"        {new}")
+    assert "1 updated" in summary_of(project, UPDATE, passed=1)
+    return shop.taken()[1]
+
+
+@PINS
+@pytest.mark.parametrize(
+    ("old", "new", "served"),
+    [
+        ("say('a'); look(); pay()", "say('b'); pay(); look()", [PAY, LOOK]),
+        ("say('a'); pay(); look()", "say('b'); look()", [LOOK]),
+        ("say('a'); pay(); close()", "say('b'); close(); pay()", [CLOSE, PAY]),
+        ("pay(); say('a'); beside(look)", "say('b'); beside(look)", [LOOK]),
+        ("say('a'); look(); pay(); look()", "say('b'); look(); pay(); look()", []),
+        ("say('a'); look(); pay()", "say('b'); look()", []),
+        ("say('a'); beside(look, pay)", "say('b'); beside(pay, look)", []),
+    ],
+)
+def test_a_result_is_reused_only_after_the_effects_that_it_followed(
+    project, shop, pin, old, new, served
+):
+    assert updated(project, shop, pin, old, new) == served
+
+
+CHAINS = """
+import openai
+
+def test_chain(replay):
+    client = openai.OpenAI()
+    with replay(pin="model"):
+        first = client.responses.create(model="m", input="One").id
+        second = client.responses.create(model="m", input="Two").id
+        client.responses.create(model="m", input="Why?", previous_response_id=first)
+"""
+
+
+def test_an_answer_is_not_reused_for_a_request_that_continues_another_response(project, model):
+    project.makepyfile(test_agent=CHAINS)
+    model.script = lambda request, results: ("Yes.", [])
+    pytest_in(project, UPDATE, passed=1)
+    model.requests = []
+    edit(project.path / "test_agent.py", "id=first", "id=second")
+    pytest_in(project, UPDATE, passed=1)
+    assert [request["input"] for request in model.requests] == ["Two", "Why?"]
+
+
+def test_an_answer_is_not_reused_for_a_request_in_another_api(project, model):
+    project.makepyfile(
+        test_agent="""
+        import openai
+
+        def test_two(replay):
+            client = openai.OpenAI()
+            with replay(pin="model"):
+                for text in ("One", "Two"):
+                    said = [{"role": "user", "content": text}]
+                    client.chat.completions.create(model="m", messages=said)
+        """
+    )
+    model.script = lambda request, results: ("Yes.", [])
+    pytest_in(project, UPDATE, passed=1)
+    model.requests = []
+    edit(project.path / "test_agent.py", "chat.completions.create", "responses.create")
+    edit(project.path / "test_agent.py", "messages=", "input=")
+    edit(project.path / "test_agent.py", "Two", "Three")
+    pytest_in(project, UPDATE, passed=1)
+    assert len(model.requests) == 2
+
+
+def test_a_new_test_that_leaves_its_prompts_free_takes_over_no_other_bundle(project, shop):
+    test = "from agent import ask\ndef test_{0}(replay):\n    with replay(pin='network'{1}):\n        ask('{0} 1')"
+    project.makepyfile(test_agent=test.format("gone", ""))
+    pytest_in(project, UPDATE, passed=1)
+    shop.taken()
+    project.makepyfile(test_agent=test.format("other", ", pin_prompts=False"))
+    assert "1 recorded" in summary_of(project, UPDATE, passed=1)
+    assert len(shop.taken()[0]) == 3
+
+
+TOKEN = """
+import functools, json, os, urllib.request
+
+def send(path, data=None, **headers):
+    request = urllib.request.Request(os.environ["SHOP_URL"] + path, data, headers)
+    return json.load(urllib.request.urlopen(request))
+
+@functools.cache
+def token():
+    return send("/oauth/token", b"grant_type=client_credentials")["access_token"]
+
+def test_order(replay):
+    with replay("order", pin="network"):
+        send("/orders/1", authorization=f"Bearer {token()}")
+"""
+
+
+@pytest.mark.parametrize("was_recorded", [True, False])
+def test_a_token_that_is_left_over_from_a_replay_is_not_sent(project, shop, was_recorded):
+    real = "a1B2c3D4" * 4
+    shop.provider.script = lambda request: {"access_token": real} if request.body else {}
+    project.makepyfile(test_agent=TOKEN + ("" if was_recorded else "token()  # Early."))
+    pytest_in(project, UPDATE, passed=1)
+    before, _ = bundles(project), shop.taken()
+    project.makepyfile(test_agent=TOKEN.replace("orders/1", "orders/22"))
+    assert "a token that a replay gave" in pytest_in(project, UPDATE, failed=1).text
+    assert shop.taken()[1] == [] and bundles(project) == before
+
+    edit(project.path / "test_agent.py", "@functools.cache", "")
+    pytest_in(project, UPDATE, passed=1)
+    assert shop.provider.received[-1].headers["authorization"] == f"Bearer {real}"
+
+
+def test_a_tool_that_really_runs_gets_no_placeholder(project, shop):
+    project.makepyfile(
+        test_agent="""
+        import json, os, pathlib, urllib.request
+        import spanlock
+
+        @spanlock.tool
+        def save(user, name):
+            pathlib.Path(name).write_text(json.dumps(user))
+
+        def test_user(replay):
+            with replay("user", pin=("network", "save")):
+                save(json.load(urllib.request.urlopen(os.environ["SHOP_URL"])), "old.json")
+        """
+    )
+    shop.provider.script = lambda request: {"password": "hunter22"}
+    pytest_in(project, UPDATE, passed=1)
+    edit(project.path / "test_agent.py", "old.json", "new.json")
+    pytest_in(project, UPDATE, passed=1)
+    assert "hunter22" in (project.path / "new.json").read_text()
