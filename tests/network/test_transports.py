@@ -151,6 +151,16 @@ class Short(httpx.HTTPTransport):
         return httpx.Response(200, json=chat("Cached."))
 
 
+def test_a_transport_may_hold_a_proxy_for_a_function(service, tmp_path):
+    def work():
+        transport = wrapping(httpx)
+        transport.hook = type("Proxy", (), {"__module__": property(lambda _: "hooks")})()
+        with httpx.Client(transport=transport) as client:
+            return client.get(service.url).status_code
+
+    assert offline(work, service, tmp_path)[1] == 200
+
+
 def test_a_transport_that_now_drops_a_request_fails(service, tmp_path):
     def work(kind):
         requests.get(service.url)

@@ -1,8 +1,11 @@
 """Tools that do more than return: each replays truly, or is refused with the pin that works."""
 
 import asyncio
+import weakref
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Annotated
+from unittest.mock import MagicMock
 
 import httpx
 import pydantic_ai
@@ -413,6 +416,23 @@ def test_a_tool_that_writes_to_what_the_run_was_given(framework, llm, model, tmp
 
     agent = in_a_shop(framework(llm, model, use_its_clients))
     replayed(captured(agent)[0], agent, model, pin=EVERYTHING)
+
+
+def test_what_the_run_was_given_may_hold_proxies_and_lazy_values(llm, model):
+    touched = []
+
+    class Lazy(list):
+        def __iter__(self):
+            touched.append("loaded")
+            return super().__iter__()
+
+    def work():
+        gone = weakref.proxy(Ledger())
+        odd = [MagicMock(spec=dict), gone, Lazy(), SimpleNamespace(**{"": 1})]
+        return with_deps(llm, model, lambda shop: None)(odd).output
+
+    run, live = captured(work)
+    assert replayed(run, work, model, pin=EVERYTHING) == live and touched == []
 
 
 def test_a_tool_that_runs_for_the_steps_inside_it_may_write(llm, model):

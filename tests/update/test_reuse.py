@@ -3,6 +3,7 @@
 import pytest
 
 from support.projects import edit, pytest_in
+from support.provider import Reply, chat
 from support.shop import bundles, summary_of
 
 UPDATE = "--spanlock-update"
@@ -181,3 +182,43 @@ def test_a_tool_that_really_runs_gets_no_placeholder(project, shop):
     edit(project.path / "test_agent.py", "old.json", "new.json")
     pytest_in(project, UPDATE, passed=1)
     assert "hunter22" in (project.path / "new.json").read_text()
+
+
+BELOW = """
+import os, httpx, requests
+from requests.adapters import HTTPAdapter, Retry
+
+URL = os.environ["SHOP_URL"]
+
+class Routing(httpx.HTTPTransport):
+    def handle_request(self, request):
+        request.url = request.url.copy_with(query=b"region=eu")
+        return super().handle_request(request)
+
+def test_order(replay):
+    client, session = httpx.Client(transport=Routing()), requests.Session()
+    session.mount(URL, HTTPAdapter(max_retries=Retry(2, status_forcelist=[503])))
+    with replay("order", pin="network"):
+        client.post(URL + "/v1/chat/completions", json={"model": "m", "messages": [{"content": "One"}]})
+        session.get(URL + "/stock", headers={"x-api-key": os.environ["SHOP_API_KEY"]})
+"""
+
+
+def test_transports_retries_and_keys_count_in_an_update(project, shop, monkeypatch):
+    def sent_after(old, new):
+        edit(project.path / "test_agent.py", old, new)
+        shop.provider.received.clear()
+        assert "1 updated" in summary_of(project, UPDATE, passed=1)
+        pytest_in(project, passed=1)
+        return [request.path.rpartition("/")[2] for request in shop.provider.received]
+
+    monkeypatch.setenv("SHOP_API_KEY", "a1B2c3D4" * 4)
+    monkeypatch.setenv("ADMIN_API_KEY", "e5F6g7H8" * 4)
+    shop.provider.script = lambda request: chat("Yes.") if request.body else Reply({}, 503)
+    project.makepyfile(test_agent=BELOW.replace("[503]", "[503], raise_on_status=False"))
+    pytest_in(project, UPDATE, passed=1)
+    assert sent_after("One", "Two") == ["completions?region=eu"]
+    assert sent_after("=eu", "=us") == ["completions?region=us"]
+    assert sent_after("Retry(2", "Retry(3") == ["stock"]
+    assert sent_after("SHOP_API", "ADMIN_API") == ["stock"] * 4
+    assert sent_after("Retry(3", "Retry(1") == []

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import chain, islice
 from types import SimpleNamespace
+from typing import Any
 
 from spanlock.run.values.fields import declared_fields, fields_of
 from spanlock.run.values.forms import package_of
 
 _MOST_VALUES = 20_000  # State may hold a whole index, and is read around every call.
 _SCALARS = (type(None), str, bytes, int, float)
-_COLLECTIONS = (list, tuple, deque, set, frozenset, bytearray)
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, deque, set, frozenset, bytearray)
 
 
 def watch_state(*readers: Callable[[], object]) -> Callable[[object], str]:
@@ -30,7 +31,7 @@ def _snapshot(read: Callable[[], object]) -> list[object]:
     marks: list[object] = []
     opened: set[int] = set()
     for value in values:
-        if isinstance(value, _SCALARS):
+        if issubclass(type(value), _SCALARS):  # `isinstance` would ask a proxy what it stands for.
             marks.append(value)
         elif id(value) in opened or (parts := _parts(value)) is None:
             marks.append(id(value))
@@ -42,24 +43,24 @@ def _snapshot(read: Callable[[], object]) -> list[object]:
     return marks
 
 
-def _parts(value: object) -> list[object] | None:
-    if isinstance(value, dict):
-        return [*chain.from_iterable(dict.copy(value).items())]
-    if isinstance(value, _COLLECTIONS):
-        return [*value]
-    kind: type = type(value)
+def _parts(value: Any) -> list[object] | None:
+    kind: Any = type(value)
+    if issubclass(kind, dict):
+        return [*chain.from_iterable([*dict.items(value)])]
+    if base := next((base for base in _COLLECTIONS if issubclass(kind, base)), None):
+        return [*base.__iter__(value)]
     is_own = _is_the_projects(kind)
     if not (is_own or kind is SimpleNamespace or declared_fields(kind)):
         return None
     # A library's private fields are its caches, and anyone may keep a connection in one.
     fields = fields_of(value).items()
-    kept = (one for one in fields if one[0][0] != "_" or (is_own and _is_data(one[1])))
+    kept = (one for one in fields if one[0][:1] != "_" or (is_own and _is_data(one[1])))
     return [*chain.from_iterable(kept)]
 
 
 def _is_data(value: object) -> bool:
     kind: type = type(value)
-    is_built_in = isinstance(value, (*_SCALARS, *_COLLECTIONS, dict))
+    is_built_in = issubclass(kind, (*_SCALARS, *_COLLECTIONS, dict))
     return value is not None and (is_built_in or _is_the_projects(kind))
 
 

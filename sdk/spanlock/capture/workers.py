@@ -81,17 +81,18 @@ class Workers:
 
     def callers(self) -> dict[int, int]:
         """For each worker that ran in turn: the outermost one that it so ran for."""
-        if self._numbers.keys() <= {self._opener}:
+        numbers = self._numbers.copy()  # A thread that outlasts the block may still add one.
+        if numbers.keys() <= {self._opener}:
             return {}
         alone, callers = self._alone(), {self._opener: self._opener}
-        for leaf in self._numbers:
+        for leaf in numbers:
             unknown = takewhile(lambda one: one not in callers, leaf.and_its_starters())
             for worker in reversed([*unknown]):
                 caller = callers[worker.starter] if worker.starter and worker in alone else worker
                 # Nothing shows that a task was awaited. Off the test's own line, its starter may
                 # be one that hands out others' messages as they happen to come.
                 callers[worker] = caller if worker.joined or caller is self._opener else worker
-        return {number: self._number(callers[one]) for one, number in [*self._numbers.items()]}
+        return {number: self._number(callers[one]) for one, number in numbers.items()}
 
     def _number(self, worker: _Worker) -> int:
         return self._numbers.setdefault(worker, len(self._numbers))

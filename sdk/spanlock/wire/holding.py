@@ -8,6 +8,8 @@ from contextlib import suppress
 from itertools import islice
 from types import FunctionType, MethodType, ModuleType
 
+from spanlock.run.values.forms import package_of
+
 _DEEPEST = 8
 _MOST_OBJECTS = 5000
 # An event loop or a logger leads to everything.
@@ -60,4 +62,4 @@ def _held_by(item: object) -> Iterable[object]:
         return [*(item.__closure__ or ()), *map(item.__globals__.get, item.__code__.co_names)]
     if issubclass(kind, type | MethodType | ModuleType):
         return ()
-    return () if kind.__module__.partition(".")[0] in _NOT_ENTERED else gc.get_referents(item)
+    return () if package_of(kind) in _NOT_ENTERED else gc.get_referents(item)
