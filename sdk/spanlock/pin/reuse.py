@@ -17,7 +17,7 @@ from spanlock.comparison.options import Options
 from spanlock.dialects.http.credentials import is_credential
 from spanlock.pin.effect_order import EffectOrder
 from spanlock.pin.initial_state import NO_KEY, is_a_stand_in
-from spanlock.pin.journal import Journal
+from spanlock.pin.journal import Journal, running_inside
 from spanlock.pin.model import composing
 from spanlock.pin.model.recorded import RecordedProvider
 from spanlock.pin.model.timing import stop_skipping
@@ -65,7 +65,9 @@ class Reused(Struct):
 
 
 class _MustRunError(Exception):
-    pass
+    def __init__(self, step: Step | None) -> None:
+        self.step = step
+        """The recorded call that it repeats."""
 
 
 class _InOrder(Journal):
@@ -107,9 +109,15 @@ class Reuse:
         self._tools: ToolPins | None = None
         if bundle is None or bundle.manifest.content != "full" or limits.tools_live:
             return
-        untimed = dataclasses.replace(plan, finish_order=None)
-        pinned = ToolPins(Journal(bundle, untimed, options, rules)).pinned
-        effects = [step for step in pinned if self._is_effect(step.name)]
+
+        def pinned_by(plan: Plan) -> list[Step]:
+            untimed = dataclasses.replace(plan, finish_order=None)
+            return ToolPins(Journal(bundle, untimed, options, rules)).pinned
+
+        tools = pinned_by(plan)
+        if not plan.network:  # Under it, what a running tool does is in its requests.
+            tools += [step for step in pinned_by(Plan(all_tools=True)) if step.evidence == "span"]
+        effects = [step for step in tools if self._is_effect(step.name)]
         order = self._order = EffectOrder(bundle, effects + writes_in(bundle, plan))
 
         def journal(plan: Plan) -> Journal:
@@ -211,8 +219,13 @@ class Reuse:
         was_answered = True
         try:
             yield
-        except (UnansweredCallError, _MustRunError):
+        except UnansweredCallError:
             was_answered = False
+        except _MustRunError as error:
+            was_answered = False
+            if not (self._plan.network or call.turned_down) and self._is_effect(call.name):
+                is_as_recorded = error.step and self._order and self._order.takes(error.step)
+                self._has_run_effect |= not is_as_recorded
         finally:  # A recorded failure is an answer too.
             if was_answered:
                 self.reused.tools.append(call.name)
@@ -250,7 +263,7 @@ def tokens_of(call: Step) -> int:
 
 
 def _must_run() -> NoReturn:
-    raise _MustRunError
+    raise _MustRunError(running_inside.get())
 
 
 def _calls(run: Run | None) -> list[Step]:
