@@ -124,7 +124,8 @@ def test_a_crash_diverges_and_an_outage_is_inconclusive():
     for error, verdict in (("RateLimitError", "inconclusive"), ("BadRequestError", "diverged")):
         trace = Trace()
         trace.model("Go.", None, {"error.type": error})
-        assert effects(chat([[REFUND]]), trace.run()).verdict == verdict
+        result = effects(chat([[REFUND]]), trace.run())
+        assert result.verdict == verdict and "structure_only" not in result.report
 
 
 @pytest.mark.parametrize("mode", ["strict", "semantic"])

@@ -7,9 +7,10 @@ from contextlib import suppress
 import pyarrow.parquet as pq
 import pytest
 import requests
+from openai import OpenAI
 
 import spanlock
-from support.provider import Reply, captured, offline, refusal, replayed, stored
+from support.provider import Reply, captured, offline, refusal, replayed, stored, user
 
 SECRET = "zq81f7Kd03pLm95xTT"
 
@@ -250,3 +251,31 @@ def test_requests_that_only_their_keys_set_apart(holding, service, tmp_path):
     service.gives(Reply({}, 401), {})
     bundle, _ = offline(sending(service, "AA", "BB"), service, tmp_path)
     assert "B_TOKEN" in refusal(bundle, sending(service, "AA", "AA"), service)
+
+
+def test_the_providers_key_sent_to_another_service(holding, service, tmp_path, monkeypatch):
+    def work(variable):
+        OpenAI(base_url=service.url).chat.completions.create(model="m", messages=user("Hi."))
+        with suppress(requests.RequestException):
+            requests.post(service.url, headers={"Authorization": os.environ[variable]})
+
+    monkeypatch.setenv("OPENAI_API_KEY", SECRET[1:])
+    bundle, _ = offline(lambda: work("B_TOKEN"), service, tmp_path)
+    holding()
+    monkeypatch.delenv("OPENAI_API_KEY")
+    replayed(bundle, lambda: work("B_TOKEN"), service, pin="network")
+    assert "OPENAI_API_KEY" in refusal(bundle, lambda: work("OPENAI_API_KEY"), service)
+
+
+def test_a_key_may_be_left_out_only_if_its_variable_is_not_set(holding, service, tmp_path):
+    def without_it():
+        with suppress(requests.RequestException):
+            requests.post(f"{service.url}/")
+
+    service.gives({})
+    bundle, _ = offline(sending(service, "AA"), service, tmp_path)
+    for values in (REAL, {"A_TOKEN": "dummy"}):
+        holding(**values)
+        assert "(none)" in refusal(bundle, without_it, service)
+    holding()
+    replayed(bundle, without_it, service, pin="network")

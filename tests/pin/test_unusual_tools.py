@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Annotated
 from unittest.mock import MagicMock
+from uuid import uuid4
 
 import httpx
 import pydantic_ai
@@ -16,7 +17,8 @@ from langchain.tools import InjectedToolCallId, ToolRuntime, tool
 from langchain_core.messages import ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 from openai import AsyncOpenAI, OpenAI
 from openinference.instrumentation.langchain import LangChainInstrumentor
@@ -27,6 +29,7 @@ import agents
 import spanlock
 from support.model import fresh
 from support.provider import Provider, captured, chat, replayed, stored, user
+from support.repositories import Repository
 
 THREAD = {"configurable": {"thread_id": "1"}}
 EVERYTHING = ("model", "tools")
@@ -333,6 +336,80 @@ def test_a_graph_that_no_longer_pauses_between_its_nodes(how, llm, model, tmp_pa
         replayed(bundle, silent, model)
     for mode in ("semantic", "effects"):
         assert spanlock.compare(bundle, captured(silent)[0], mode).verdict == "diverged"
+
+
+def guarded(llm, needs_approval, shown=lambda call: call):
+    """The usual graph, with a node of its own that asks before some tools."""
+
+    def pay(euros: int) -> str:
+        """Pay."""
+        return "Paid."
+
+    def approve(state):
+        [call] = state["messages"][-1].tool_calls
+        if needs_approval(state):
+            interrupt(shown(call))
+
+    def work():
+        asker = llm.bind_tools([pay])
+        graph = StateGraph(MessagesState).add_node(approve).add_node("tools", ToolNode([pay]))
+        graph.add_node("model", lambda state: {"messages": asker.invoke(state["messages"])})
+        graph.add_node("last", lambda state: interrupt("Was that all?") and None)
+        graph.add_conditional_edges("model", tools_condition, {"tools": "approve", END: "last"})
+        graph.add_edge(START, "model").add_edge("approve", "tools").add_edge("tools", "model")
+        app = graph.compile(InMemorySaver())
+        state = app.invoke({"messages": "Pay."}, THREAD)
+        while "__interrupt__" in state:
+            state = app.invoke(Command(resume=True), THREAD)
+
+    return work
+
+
+def test_a_node_that_no_longer_guards_a_call_though_the_graph_still_pauses(llm):
+    asking, again, silent = (captured(guarded(llm, lambda _, on=on: on))[0] for on in (1, 1, 0))
+    assert spanlock.compare(asking, again, "effects")
+    assert "pay(euros=" in (report := spanlock.compare(asking, silent, "effects").report)
+    assert "does not pause for a person" in report
+
+
+def asking_in_a_tool(llm, shown):
+    def pay(euros: int) -> str:
+        """Pay."""
+        return "Paid." if interrupt(shown({"euros": euros})) else "No."
+
+    def work():
+        graph = create_agent(llm, [pay], checkpointer=InMemorySaver())
+        graph.invoke({"messages": "Pay."}, THREAD)
+        graph.invoke(Command(resume=True), THREAD)
+
+    return work
+
+
+@pytest.mark.parametrize("agent", [asking_in_a_tool, lambda llm, shown: guarded(llm, bool, shown)])
+def test_what_a_person_is_shown_is_compared_but_for_its_ids(agent, llm, model, tmp_path):
+    whole = agent(llm, lambda call: {"approve": call, "ticket": str(uuid4())})
+    bundle = stored(captured(whole)[0], tmp_path, "full")
+    replayed(bundle, whole, model)
+    blank = agent(llm, lambda call: {"approve": {}, "ticket": str(uuid4())})
+    with pytest.raises(spanlock.ReplayError, match=r"approval\.asks"):
+        replayed(bundle, blank, model)
+
+
+def test_a_review_shows_what_a_person_is_now_shown(llm, tmp_path, monkeypatch):
+    repo = Repository(tmp_path / "repo", monkeypatch)
+    old, new = (captured(guarded(llm, bool, lambda _, q=q: q))[0] for q in ("Pay 5?", "Go on?"))
+    (transcript := repo.bundle("pay").with_suffix(".transcript")).parent.mkdir()
+    transcript.touch()
+    repo.replace({"pay": old}, {"pay": new}, "full")
+    assert "shows the person something else" in repo.changes()
+    assert "Go on?" in transcript.read_text()
+
+
+def test_a_failed_replay_lists_as_live_only_the_tools_that_ran(llm, model):
+    bundle, _ = captured(guarded(llm, lambda _: False))
+    with pytest.raises(spanlock.ReplayError) as raised:
+        replayed(bundle, lambda: llm.invoke("Something else."), model)
+    assert raised.value.result.live == []
 
 
 def test_how_often_a_graph_pauses_is_no_effect(llm):

@@ -1,7 +1,7 @@
 """The point at which a replay can answer a tool call in place of the tool."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import wraps
@@ -46,6 +46,8 @@ class ToolCall:
     """Whether the framework has put the call to a person, without ever stopping the run."""
     state_changes: Callable[[], object] = lambda: None
     """Afterwards: what it has written to the agent's state, which no prompt may show."""
+    questions: Callable[[object], list[object]] = lambda outcome: []
+    """Of what it raised: what it has put to a person."""
 
 
 class ToolGate(Protocol):
@@ -67,7 +69,7 @@ class ToolObserver(ToolGate, Protocol):
     def remark(self, name: str, call_id: str) -> AbstractContextManager[Remark]:
         """It goes to the call's span, if that is open at any time in the `with` block."""
 
-    def pause(self, *, stops_the_tool: bool) -> None: ...
+    def pause(self, questions: Sequence[object], *, stops_the_tool: bool) -> None: ...
 
 
 _finder = SimpleNamespace(find=lambda: None)
@@ -83,13 +85,13 @@ def current_gate() -> ToolObserver | None:
     return gate
 
 
-def note_pause(*, stops_the_tool: bool = False) -> None:
+def note_pause(*questions: object, stops_the_tool: bool = False) -> None:
     """The agent waits for a person, and not over one call. That is a step of its own.
 
     With `stops_the_tool`, it raises through any tool around it, and is then that call's pause.
     """
     if gate := current_gate():
-        gate.pause(stops_the_tool=stops_the_tool)
+        gate.pause(questions, stops_the_tool=stops_the_tool)
 
 
 def pausing(asks: Callable[..., Any]) -> Callable[..., Any]:

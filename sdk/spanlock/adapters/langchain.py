@@ -10,7 +10,7 @@ from typing import Any
 
 from spanlock.adapters.declarations import declare_served
 from spanlock.adapters.gate import ToolCall, ToolGate, current_gate
-from spanlock.adapters.langgraph import pauses_are_a_calls
+from spanlock.adapters.langgraph import pauses_are_a_calls, questions_in
 from spanlock.adapters.outcomes import as_failure, as_value, result_text
 from spanlock.adapters.state import watch_state
 from spanlock.patches import Patches, setting
@@ -108,7 +108,13 @@ def _call(tool: Any, tool_input: Any, call_id: str, tools: Any) -> ToolCall:
         return "changes the graph's state or course through a Command" if steers else wrote(outcome)
 
     return ToolCall(
-        tool.name, tool_input, call_id, recorded=recorded, synthetic=shaped, obstacle=obstacle
+        tool.name,
+        tool_input,
+        call_id,
+        recorded=recorded,
+        synthetic=shaped,
+        obstacle=obstacle,
+        questions=questions_in,
     )
 
 

@@ -25,6 +25,10 @@ def pauses_are_a_calls() -> Iterator[None]:
         raise
 
 
+def questions_in(outcome: object) -> list[object]:
+    return [getattr(interrupt, "value", None) for interrupt in _interrupts_in(outcome) or ()]
+
+
 def _patch_loops(module: Any, patches: Patches) -> None:
     """By the time a graph stops its other branches have ended, so the pause has a steady place."""
     leave, leave_async = module.SyncPregelLoop.__exit__, module.AsyncPregelLoop.__aexit__
@@ -45,9 +49,11 @@ def _note(loop: Any, error: object) -> None:
     if (interrupts := _interrupts_in(error)) is None or getattr(loop, "is_nested", False):
         return
     known = {*map(id, _about_calls.copy())}
-    for interrupt in interrupts or ["a breakpoint"]:
+    if not interrupts:  # A breakpoint.
+        note_pause()
+    for interrupt in interrupts:
         if id(interrupt) not in known:
-            note_pause()
+            note_pause(getattr(interrupt, "value", None))
 
 
 def _interrupts_in(error: Any) -> Sequence[object] | None:

@@ -20,6 +20,7 @@ from spanlock.assemble.seen_tools import (
     has_paused,
     is_a_pause,
     new_parents,
+    note_held_up,
     why_unreached,
     with_seen_tools,
 )
@@ -84,6 +85,8 @@ def _assembled(
     inherit_from_agents(nodes, intake.book)
     locate(nodes)
     ordered = in_canonical_order(nodes, _with_tool_steps(nodes, intake.book))
+    if seen_tools:
+        note_held_up(ordered)
     origin = min((call.start for call in (*calls, *wire)), default=0)
     indexes = {node: index for index, node in enumerate(ordered)}
     indexes |= {node: index for index, node in enumerate(beside, len(ordered))}

@@ -1,8 +1,10 @@
 """Tool calls that an adapter saw, and those that paused for a person or were turned down."""
 
+from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from itertools import chain, repeat
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,8 +15,10 @@ from spanlock.assemble.tree import Node
 from spanlock.dialects.call import Call
 from spanlock.dialects.native import INSTRUMENTOR
 from spanlock.dialects.table import PAUSES, REJECTIONS
+from spanlock.run.canonical import Json
 from spanlock.run.content import digest_or_empty
-from spanlock.run.step import LATER_PAUSE, PAUSE, WAITS, Unreached
+from spanlock.run.lookup import dig, listed
+from spanlock.run.step import APPROVAL, LATER_PAUSE, PAUSE, WAITS, Unreached
 
 
 class SeenTool(NamedTuple):
@@ -142,10 +146,39 @@ def fold_pauses(nodes: list[Node]) -> None:
         # A pause that the framework makes, before the function, happens under a pin too.
         is_its_own = any(one.obstacle == WAITS or not one.is_bypassed for one in passes)
         node.call = replace(call, obstacle=WAITS if is_its_own else call.obstacle)
+        if questions := [one for each in reversed(passes) for one in _questions(each)]:
+            node.call.unread = (call.unread or {}) | {APPROVAL: {"asks": questions}}
         if is_a_pause(call):
             node.call.error = node.call.result = None
             node.call.seen = (call.seen[0], None)
             waiting.append(node)
+
+
+def _questions(call: Call) -> list[Json]:
+    return listed(dig(call.unread, APPROVAL, "asks"))
+
+
+def note_held_up(steps: Sequence[Node]) -> None:
+    """A pause between a model's request and its tool is that call's approval, wherever it is made.
+
+    Beside other branches, that would be luck.
+    """
+    pauses = sorted(
+        step.call.start for step in steps if step.call.operation in (PAUSE, LATER_PAUSE)
+    )
+    if not pauses:
+        return
+    turns = sorted(step.call.start for step in steps if step.call.kind == "model")
+    for tool in steps:
+        if tool.call.kind == "tool" and tool.cause and not (tool.lanes or tool.hosted):
+            asked = tool.cause.call.end
+            until = tool.call.start if tool.has_span else _first_after(asked, turns)
+            if _first_after(asked, pauses) < until:
+                tool.call = replace(tool.call, was_resumed=True)
+
+
+def _first_after(moment: int, moments: Sequence[int]) -> float:
+    return moments[at] if (at := bisect_left(moments, moment)) < len(moments) else inf
 
 
 def why_unreached(node: Node, declined: Collection[str]) -> Unreached:

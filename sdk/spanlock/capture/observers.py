@@ -1,7 +1,7 @@
 """What the open blocks see of HTTP clients and of frameworks' tools. No exporter gets any of it."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -33,15 +33,19 @@ from spanlock.capture.http import (
     new_id,
 )
 from spanlock.dialects.call import Call
+from spanlock.dialects.http.bodies import with_texts
 from spanlock.dialects.http.credentials import path_of
+from spanlock.dialects.shapes.leaves import steady
 from spanlock.patches import Patches, SharedPatches
 from spanlock.protocols import json_rpc
 from spanlock.protocols.traffic import LOOKUP, address_of, is_allowed, is_for_a_token, is_telemetry
+from spanlock.run.canonical import Json
 from spanlock.run.content import content_of
 from spanlock.run.http import INSTRUMENTOR, Request
 from spanlock.run.notices import Notice, Unseen
 from spanlock.run.objects import to_json
-from spanlock.run.step import PAUSE
+from spanlock.run.step import APPROVAL, PAUSE
+from spanlock.run.values.reading import read_value
 from spanlock.wire.table import watch_clients
 from spanlock.wire.tap import Tap
 
@@ -176,10 +180,11 @@ class _ToolObserver:
                 note_inside(inner)
             self._give(seen)
 
-    def pause(self, *, stops_the_tool: bool) -> None:
+    def pause(self, questions: Sequence[object], *, stops_the_tool: bool) -> None:
         if not (stops_the_tool and current_tool.get()):
-            seen = self._begun(ToolCall("approval", {}))
+            seen = self._begun(ToolCall(APPROVAL, {}))
             seen.call.kind, seen.call.operation = "custom", PAUSE
+            seen.call.unread = _asked(questions)
             self._give(seen)
 
     @contextmanager
@@ -197,6 +202,7 @@ class _ToolObserver:
             seen.call.obstacle = call.obstacle(outcome)
             if changes := call.state_changes():
                 seen.call.unread = {"response": {"state": changes}}
+            seen.call.unread = _asked(call.questions(outcome)) or seen.call.unread
 
         def note_result(result: Any) -> Any:
             note(call.plain(result), result)
@@ -233,6 +239,12 @@ class _ToolObserver:
     def _now(self) -> int:
         frozen = next((block for block in self._chain if block.keeps_own_time), None)
         return time.perf_counter_ns() + frozen.feed.clock_offset if frozen else time.time_ns()
+
+
+def _asked(questions: Sequence[object]) -> dict[str, dict[str, Json]] | None:
+    """What a person was shown. Its ids and times are new in each run."""
+    shown = [with_texts(read_value(question).data, steady) for question in questions]
+    return {APPROVAL: {"asks": shown}} if shown else None
 
 
 def _tool_observer() -> ToolObserver | None:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from spanlock.comparison.difference import Divergence, Mover
 from spanlock.comparison.effects import effects_of, has_own_answer
+from spanlock.comparison.failures import outage_in
 from spanlock.comparison.hints import Syntax, hints
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.values import Excerpt, Token
@@ -110,6 +111,7 @@ class _Report:
             outcome.comparator.expected.steps
             and outcome.comparator.actual.steps
             and not outcome.comparator.doubts
+            and not outage_in(outcome.comparator.actual)
         ):
             lines.append(f"To compare only what there is, add {self._syntax.structure_only}")
         return lines

@@ -21,7 +21,7 @@ from spanlock.run.places import (
     place_in,
 )
 from spanlock.run.run import Run
-from spanlock.run.step import Step, arguments_of
+from spanlock.run.step import APPROVAL, Step, arguments_of
 
 _EVIDENCE = ("requested", "inferred", "span")
 _EXTRAS: dict[str, Level] = {
@@ -29,6 +29,7 @@ _EXTRAS: dict[str, Level] = {
     "facts": "prompt",
     "request": "prompt",
     "response": "output",
+    APPROVAL: "tool call",
 }
 _MOVERS: dict[Level, Mover] = {"output": "model", "tool result": "tool"}
 
@@ -78,6 +79,8 @@ class StepComparer:
         for key, level in _EXTRAS.items() if olds or news else ():
             place = extra_place(expected, key, IN_ANSWER if is_answer else IN_OUTPUT)
             old, new = olds.get(key), news.get(key)
+            if key == APPROVAL and expected.paused != actual.paused:
+                continue  # That is reported as what it is.
             if not (change := comparator.optional_change(old, new, place)):
                 continue
             if _has_gap(expected, comparator.expected) or _has_gap(actual, comparator.actual):
@@ -148,7 +151,7 @@ class StepComparer:
 
 def other_pause(comparator: Comparator, expected: Step, actual: Step) -> Change | None:
     """An approval that is no longer asked for changes nothing that the model sees."""
-    runs, place = (comparator.expected, comparator.actual), place_in(expected, "approval")
+    runs, place = (comparator.expected, comparator.actual), place_in(expected, APPROVAL)
     if expected.paused == actual.paused or not all(run.manifest.wire for run in runs):
         return None
     old, new = (

@@ -68,8 +68,7 @@ class RecordedNetwork:
         """By request: the exchanges that have a reply left to give, in their order."""
         for call in self._recorded:
             self._waiting[request_digest(comparator, call)][call] = None
-        replies = (reply for call in self._recorded for reply in _http(call).replies)
-        self._keys = RecordedKeys(comparator, replies)
+        self._keys = RecordedKeys(comparator)
         self._given: Counter[Step] = Counter()
         self._order = FinishOrder(call for call in self._recorded if not call.is_partial)
         self._message_ids: dict[str, str] = {}

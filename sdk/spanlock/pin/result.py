@@ -16,6 +16,7 @@ from spanlock.pin.notices import TRACE_THE_TOOLS, Caveat
 from spanlock.run.display import applicable, at_most, counted, printable, shortened, step_text
 from spanlock.run.http import INSTRUMENTOR as WIRE
 from spanlock.run.notices import Notice, Unseen
+from spanlock.run.run import Run
 from spanlock.run.step import Step
 
 _MOST = 5
@@ -79,6 +80,8 @@ class ControlledReplay(Execution):
             and not (plan.model and step.hosted)
             and step.parent not in skipped
         ]
+        if outcome.divergences:
+            ran = _as_far_as_they_ran(ran, outcome.comparator.actual)
         unseen = journal.run.manifest.boundary.not_captured
         self.live = (
             step_counts(ran)
@@ -208,6 +211,15 @@ class ControlledReplay(Execution):
             for step in self._leftovers
         ]
         return misses + at_most(left, _MOST)
+
+
+def _as_far_as_they_ran(recorded: Sequence[Step], actual: Run) -> list[Step]:
+    left = Counter((step.kind, step.name) for step in actual.steps if step.evidence != "requested")
+    ran = []
+    for step in recorded:
+        left[step.kind, step.name] -= 1
+        ran += [step] if left[step.kind, step.name] >= 0 else []
+    return ran
 
 
 def _is_a_field(miss: Divergence) -> bool:

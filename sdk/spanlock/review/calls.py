@@ -15,9 +15,9 @@ from spanlock.review.edits import content_edits, joined, value_edits, whole_edit
 from spanlock.run.canonical import Json, combine
 from spanlock.run.content import Content, visible
 from spanlock.run.display import as_json, call_text, shortened, step_text
-from spanlock.run.places import Place, http_place, place_in
+from spanlock.run.places import Place, extra_place, http_place, place_in
 from spanlock.run.run import Run
-from spanlock.run.step import Step, arguments_of
+from spanlock.run.step import APPROVAL, Step, arguments_of
 
 _WHOLE_CALL = 120  # Up to this many characters, a changed call is shown whole.
 _MOST_CANDIDATES = 50
@@ -50,6 +50,7 @@ class CallChanges:
                 yield from self._other_result(
                     old, new, sent[0].get(old.call_id), sent[1].get(new.call_id)
                 )
+                yield from self._other_question(old, new)
         taken = set(self._partners.values())
         known = {self._asked(old) for old in self._olds} if len(taken) < len(self._news) else ()
         for new in self._news:
@@ -186,6 +187,12 @@ class CallChanges:
             verb = f"{'now' if new.paused else 'no longer'} pauses for a person"
             edit = Edit((Line(" ", shortened(self._text(new), _WHOLE_CALL)),))
             yield Change(self._section(old, new), old.name, verb, edit)
+
+    def _other_question(self, old: Step, new: Step) -> Iterator[Change]:
+        before, after = ((step.extras or {}).get(APPROVAL) for step in (old, new))
+        place = extra_place(old, APPROVAL)
+        if before and after and (edits := content_edits(self._comparator, before, after, place)):
+            yield Change("decision", old.name, "shows the person something else", joined(edits))
 
     def _other_result(self, old: Step, new: Step, *sent: Content | None) -> Iterator[Change]:
         if old.is_partial or new.is_partial:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from spanlock.run import message as parts
 from spanlock.run.message import Part
 from spanlock.run.paths import Path, covers
-from spanlock.run.step import Step
+from spanlock.run.step import APPROVAL, Step
 
 FIELDS = frozenset(
     {"agent", "answer", "args", "error", "model", "output", "params", "prompt", "result", "tools"}
@@ -93,6 +93,8 @@ def extra_place(step: Step, key: str, within: Within = IN_OUTPUT) -> Place:
         return place_at(key) if step.kind == "model" else place_in(step, key)
     if key == "settings":
         return Place((("params",), ("request",), ("params",)), private=True)
+    if key == APPROVAL:
+        return Place(place_in(step, key).paths, private=True)
     if step.kind == "model":
         beside = IN_PROMPT if key == "request" else within
         return Place(((key,), *beside, (key,)), private=True)

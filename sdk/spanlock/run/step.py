@@ -29,6 +29,8 @@ Unreached: TypeAlias = Literal["", "declined", "by framework"]
 Lane: TypeAlias = tuple[int, int, int]
 """The start, end and number of a branch that ran beside another."""
 
+APPROVAL = "approval"
+"""The name of a pause, and the key among a step's extras of what a person was shown."""
 WAITS = "pauses for a person"
 """The obstacle of a tool that is called again once it has an answer."""
 PAUSE, LATER_PAUSE = "pause", "later pause"

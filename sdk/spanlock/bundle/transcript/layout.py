@@ -23,6 +23,7 @@ from spanlock.run.places import (
     PARAMS,
     Place,
     Within,
+    extra_place,
     http_place,
     part_place,
     place_in,
@@ -133,6 +134,8 @@ class _Writer:
         if step.returned:
             self._produced.add(step.returned.fingerprint())
             yield from indented(self._field("result", step.returned, place_in(step, "result")))
+        for key, extra in sorted((step.extras or {}).items()):
+            yield from indented(self._field(key, extra, extra_place(step, key)))
         if step.http and step.http.request and step.http.request.value != {}:
             yield from indented(
                 self._field("request", step.http.request, http_place(step, "request"))

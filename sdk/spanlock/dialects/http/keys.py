@@ -36,6 +36,10 @@ def keys_in(request: Request) -> dict[str, tuple[str, ...]]:
     return {place: tuple(sorted(names)) for place, names in found.items()}
 
 
+def is_a_header(place: str) -> bool:
+    return place.partition(".")[0] not in ("url", "path", "query", "body", "user", "password")
+
+
 def _stands_out(key: str, text: str) -> bool:
     """A dummy may be so short that any word holds it."""
     return len(key) >= _SHORTEST_KEY or bool(
