@@ -612,3 +612,12 @@ def test_a_response_that_one_run_left_unread_is_not_compared(service):
         for stream in (True, False)
     )
     assert spanlock.compare(left, read) and spanlock.compare(read, left)
+
+
+def test_an_idempotency_key_counts_by_being_there(service, tmp_path):
+    def paying(*names):
+        with suppress(requests.RequestException):
+            requests.post(service.url, headers={name: str(uuid.uuid4()) for name in names})
+
+    bundle, _ = offline(partial(paying, "Idempotency-Key"), service, tmp_path)
+    assert "idempotency-key" in refusal(bundle, paying, service)

@@ -337,3 +337,20 @@ def test_a_transport_that_sends_by_other_means_does_not_run_in_a_replay(service,
         bundle, _ = offline(partial(work, transport), service, tmp_path)
         assert '"a" -> "b"' in refusal(bundle, partial(work, transport, "/b"), service)
     assert len(ran) == 1
+
+
+def test_a_retry_that_is_gone_is_named_though_it_left_the_error_unread(service, tmp_path):
+    class Retrying(httpx.HTTPTransport):
+        def handle_request(self, request):
+            while (response := super().handle_request(request)).is_error:
+                response.close()
+            return response
+
+    def through(transport):
+        with httpx.Client(transport=transport(verify=False)) as client:
+            return client.get(service.url).status_code
+
+    service.gives(Reply({"error": "busy"}, 503), {})
+    bundle, _ = offline(partial(through, Retrying), service, tmp_path)
+    told = refusal(bundle, partial(through, httpx.HTTPTransport), service)
+    assert "2 times" in told and "REFUSED" not in told

@@ -49,7 +49,8 @@ def judge(
     outcome = _spans_against_spans(journal, pinned_tools, actual, options)
     found = [*journal.misses, *([] if traced_alike else journal.doubts), *outcome.divergences]
 
-    found += half_done if not found and journal.first_override is None else ()
+    if not journal.misses and journal.first_override is None:
+        found = [*half_done, *found]
     models = [step for step in expected.steps if _is_pinned_model(step, journal)]
     pinned = sorted([*models, *pinned_tools], key=lambda step: step.index)
     leftovers = _leftovers(journal, pinned)

@@ -180,7 +180,9 @@ class RecordedNetwork:
         if not is_last or (equal and invites_a_retry(reply)):
             skip_next_sleep()
         playback = self._playback(reply, request)
-        if reply.ending in ("abandoned", "cancelled") and playback.fault is None:
+        # An error's body may have been left unread for a retry, which is then what is missed.
+        is_left = reply.ending in ("abandoned", "cancelled") and (is_last or not reply.status)
+        if is_left and playback.fault is None:
             wait_to_be_given_up(playback, call, self._journal)
         elif is_last and not call.is_partial:
             playback.must_wait = self._order.gate(call)

@@ -239,6 +239,7 @@ def _compared_headers(request: Request) -> dict[str, str]:
     """The usual values of the last two go without saying."""
     headers = request.headers
     kept = {name: unsigned(value) for name, value in headers.items() if _is_compared(name)}
+    kept |= {name: "<any>" for name in headers if "idempotency" in name}  # Its value is random.
     if "*/*" not in (accepted := headers.get("accept", "*/*")):
         kept["accept"] = accepted
     # A form and a JSON object are read alike, so only this tells them apart.
