@@ -262,8 +262,9 @@ def asked_after_an_edit(project, shop, old, new):
     return shop.provider.received
 
 
-def test_a_recorded_failure_is_asked_for_again(project, shop):
-    shop.provider.gives(Reply({"error": {"type": "overloaded"}}, 400), chat("Yes."))
+@pytest.mark.parametrize("status", [200, 400])
+def test_a_recorded_failure_is_asked_for_again(project, shop, status):
+    shop.provider.gives(Reply(chat("") | {"error": {"type": "overloaded"}}, status), chat("Yes."))
     assert len(asked_after_an_edit(project, shop, two_questions(), two_questions(second="3"))) == 2
 
 
@@ -339,10 +340,11 @@ def test_a_tool_with_a_scrubbed_result_really_runs(project, shop):
 
 
 def test_a_tool_with_steps_inside_it_really_runs(project, shop):
+    shop.plan = lambda question, request: []
     old = "spanlock.tool(lambda: say('a'), name='get_help')(); say('x')"
     updated(project, shop, ("model", "tools"), old, old.replace("'x'", "'y'"))
     steps = spanlock.load(project.path / "replays/steps.parquet").steps
-    assert [step.name for step in steps[:2]] == ["get_help", "m"] and steps[1].parent == 0
+    assert [step.name for step in steps] == ["get_help", "m", "m"]
 
 
 def test_a_renamed_test_that_fails_takes_over_nothing(project, shop):

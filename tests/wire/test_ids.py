@@ -279,3 +279,92 @@ def test_show_lists_an_exchange_and_the_rest_of_a_response(provider, client, cli
     )
     assert cli("playback", "a.parquet", "-o", "a.html").returncode == 0
     assert "Some words." in (tmp_path / "a.html").read_text("utf-8")
+
+
+def cited(file):
+    message = said("Yes.")
+    message["content"][0]["annotations"] = [{"type": "file_citation", "file_id": file}]
+    return response(message)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        cited,
+        lambda name: response(said("Yes.")) | {"routing": {"policy_id": name}},
+        lambda name: response({"type": "file_search_call", "results": [{"status": "open", "id": name}]}),
+    ],
+    ids=["a cited file", "a setting", "a result with a status"],
+)  # fmt: skip
+def test_an_id_that_a_response_only_mentions_is_compared(reply, provider, client):
+    def run(name):
+        provider.gives(reply(name))
+        return captured(partial(client.responses.create, model="m", input="Who?"))[0]
+
+    assert spanlock.compare(run("that_of_alice"), run("that_of_alice"))
+    assert not spanlock.compare(run("that_of_alice"), run("that_of_bob"))
+
+
+def drawing(request):
+    return response(*({"type": "image_generation_call", "id": fresh("ig_")} for _ in range(2)))
+
+
+def test_two_ids_in_one_response_are_told_apart(provider, client):
+    def run(which):
+        def work():
+            image = client.responses.create(model="m", input="Draw.").output[which]
+            client.responses.create(model="m", input=[{"type": "item_reference", "id": image.id}])
+
+        return captured(work)[0]
+
+    provider.script = drawing
+    assert spanlock.compare(run(0), run(0)) and not spanlock.compare(run(0), run(1))
+
+
+def test_an_id_in_a_history_that_was_sent_before_still_counts(provider, client):
+    def run(*chosen):
+        def work():
+            ids = [client.responses.create(model="m", input=text).id for text in "AB"]
+            for which in chosen:
+                client.responses.create(model="m", input=f"Look at {ids[which]}")
+
+        return captured(work)[0]
+
+    provider.script = lambda request: response(said("Yes."))
+    assert spanlock.compare(run(0, 1, 0), run(0, 1, 0))
+    assert not spanlock.compare(run(0, 1, 0), run(0, 1, 1))
+
+
+def test_a_result_for_a_call_of_another_run_is_compared_by_its_id(provider, client):
+    def run(call):
+        result = {"type": "function_call_output", "call_id": call, "output": "sun"}
+        return captured(partial(client.responses.create, model="m", input=[result]))[0]
+
+    provider.gives(response(said("Yes.")))
+    assert not spanlock.compare(run("call_one"), run("call_two"))
+
+
+def test_the_ids_in_what_is_only_fetched_are_data(provider, client):
+    def run(file):
+        provider.gives({"object": "list", "data": [{"object": "file", "id": file}]})
+        return captured(client.files.list)[0]
+
+    assert not spanlock.compare(run("file-contract"), run("file-invoice"))
+
+
+def test_results_that_keep_their_order_and_change_their_calls_differ(provider, client):
+    def run(step):
+        def work():
+            first = client.responses.create(model="m", input="Weather?")
+            results = [
+                {"type": "function_call_output", "call_id": call.call_id, "output": text}
+                for call, text in zip(first.output[::step], ("sun", "rain"), strict=True)
+            ]
+            client.responses.create(model="m", input=results, previous_response_id=first.id)
+
+        return work
+
+    provider.script = with_kept_history
+    with pytest.raises(spanlock.ReplayError) as raised:
+        replayed(captured(run(1))[0], run(-1), provider)
+    assert raised.value.result.to_dict()["misses"]
