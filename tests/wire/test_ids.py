@@ -368,3 +368,16 @@ def test_results_that_keep_their_order_and_change_their_calls_differ(provider, c
     with pytest.raises(spanlock.ReplayError) as raised:
         replayed(captured(run(1))[0], run(-1), provider)
     assert raised.value.result.to_dict()["misses"]
+
+
+def test_a_request_that_continues_something_else_gets_no_answer(provider):
+    statuses = []
+
+    def ask(earlier):
+        body = {"model": "m", "input": "Why?", "previous_response_id": earlier}
+        statuses.append(requests.post(f"{provider.url}/v1/responses", json=body).status_code)
+
+    provider.gives(response(said("Yes.")))
+    with pytest.raises(spanlock.ReplayError):
+        replayed(captured(partial(ask, "resp_a"))[0], partial(ask, "resp_b"), provider)
+    assert statuses == [200, 400]
