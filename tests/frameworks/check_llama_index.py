@@ -3,7 +3,10 @@
 import asyncio
 
 import pytest
+from llama_index.core import Document, SummaryIndex
 from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
+from llama_index.core.llms import MockLLM
+from llama_index.core.tools import QueryEngineTool
 from llama_index.core.workflow import (
     Context,
     HumanResponseEvent,
@@ -57,6 +60,22 @@ def test_each_call_is_one_step_and_can_be_pinned(model, kind):
     assert replayed(run, work, model) == live
     assert replayed(run, work, model, pin=("model", "tools"), tools=[refund, note]) == live
     assert paid == [20, 20]
+
+
+def test_a_query_engine_whose_result_is_the_answer_is_seen_to_run(model):
+    llm = OpenAI("gpt-4o", api_base=model.url, api_key="none")
+    index = SummaryIndex.from_documents([Document(text="Broken items qualify.")])
+    engine = index.as_query_engine(llm=MockLLM(max_tokens=3))
+    policy = QueryEngineTool.from_defaults(engine, "policy", "The rules.", return_direct=True)
+
+    async def ask():
+        return str(await FunctionAgent(llm=llm, tools=[policy], streaming=False).run("Go."))
+
+    model.calls = [("policy", {"input": "Broken?"})]
+    run, live = captured(lambda: asyncio.run(ask()))
+    assert [(step.name, step.evidence, step.result) for step in run.steps[1:]] == [
+        ("policy", "span", live)
+    ]
 
 
 def test_another_amount_in_plain_text_is_another_effect(model):

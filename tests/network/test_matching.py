@@ -621,3 +621,12 @@ def test_an_idempotency_key_counts_by_being_there(service, tmp_path):
 
     bundle, _ = offline(partial(paying, "Idempotency-Key"), service, tmp_path)
     assert "idempotency-key" in refusal(bundle, paying, service)
+
+
+def test_a_tool_that_writes_less_is_not_said_to_leave_the_effects_unchanged(service, tmp_path):
+    def settling(*targets):
+        return spanlock.tool(name="settle")(lambda: getting(service, *targets)() and None)
+
+    bundle, _ = offline(settling("/a", "POST /credit", "POST /close"), service, tmp_path)
+    assert "write something else" in refusal(bundle, settling("/a", "POST /credit"), service)
+    assert "unchanged" in refusal(bundle, settling("POST /credit", "POST /close"), service)

@@ -362,3 +362,16 @@ def reacting(amount=30, status="Refunded", heading="Observation"):
 def test_a_turn_in_plain_text_is_not_listed_again_as_history(change, listed, repo):
     repo.replace({"t": reacting()}, {"t": reacting(**change)})
     assert entries(repo.changes()) == listed
+
+
+def test_a_turn_that_now_repeats_anothers_words_has_changed(repo):
+    def saying(*asides):
+        trace = Trace(0)
+        for number, aside in enumerate(asides):
+            call = {"type": "tool_call", "id": f"c{number}", "name": "look", "arguments": {}}
+            parts = [{"type": "text", "content": aside}, call]
+            trace.model(f"Turn {number}.", {"role": "assistant", "parts": parts})
+        return trace.run()
+
+    repo.replace({"t": saying("Wait.", "Checking.")}, {"t": saying("Wait.", "Wait.")})
+    assert entries(repo.changes()) == ["output changed"]

@@ -68,6 +68,7 @@ def test_a_tool_that_must_run_after_a_skipped_effect_starts_the_test_again(proje
         assert [len(request["messages"]) for request in asked] == [6, 8]
         assert served == ["/orders/search", "/refunds", "/closures"]
         assert "really ran for the update: close_account" in summary and "Paid for 2 " in summary
+        assert "an attempt that was stopped early" in summary
     pytest_in(project, "-k", "network or tools", passed=2)
 
 

@@ -385,3 +385,18 @@ def test_a_last_call_that_fails_changes_the_effects_though_the_agent_swallows_it
     provider.gives(chat("Hello."), Reply({"error": {"message": "Too long."}}, 400))
     result = spanlock.compare(captured(work)[0], captured(work)[0], "effects")
     assert result.verdict == "diverged" and "ends in 400" in result.report
+
+
+def test_an_embedding_that_was_not_answered_is_not_listed_as_live(client, provider):
+    def work(question):
+        provider.gives(chat("Hello."), {"data": [{"index": 0, "embedding": [0.5]}]})
+        client.chat.completions.create(model="m", messages=user(question))
+        client.embeddings.create(model="e", input=question, encoding_format="float")
+
+    def other_input():
+        client.chat.completions.create(model="m", messages=user("Hi."))
+        client.embeddings.create(model="e", input="Other.", encoding_format="float")
+
+    with pytest.raises(spanlock.ReplayError) as raised:
+        replayed(captured(partial(work, "Hi."))[0], other_input, provider)
+    assert raised.value.result.live == []

@@ -3,7 +3,7 @@
 This only sees the calls. `tools=` pins them.
 """
 
-from functools import wraps
+from functools import partial, wraps
 from operator import attrgetter
 from typing import Any
 
@@ -12,15 +12,23 @@ from spanlock.adapters.state import watch_state
 from spanlock.dialects.llamaindex import stored_in
 from spanlock.patches import Patches
 
+_TOOLS = {
+    "function_tool": "FunctionTool",
+    "query_engine": "QueryEngineTool",
+    "retriever_tool": "RetrieverTool",
+}
+
 
 def apply(patches: Patches) -> None:
-    patches.where_possible("llama_index.core.tools.function_tool", _patch_tools)
+    for module, kind in _TOOLS.items():
+        patches.where_possible(f"llama_index.core.tools.{module}", partial(_patch_tools, kind))
     patches.where_possible("workflows.context.context", _patch_context)
     patches.where_possible("workflows.runtime.types.results", _patch_results)
 
 
-def _patch_tools(module: Any, patches: Patches) -> None:
-    plain, awaited = module.FunctionTool.call, module.FunctionTool.acall
+def _patch_tools(name: str, module: Any, patches: Patches) -> None:
+    kind = getattr(module, name)
+    plain, awaited = kind.call, kind.acall
 
     @wraps(plain)
     def call(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -35,8 +43,8 @@ def _patch_tools(module: Any, patches: Patches) -> None:
         seen = _call(tool, args, kwargs)
         return await gate.call_async(seen, lambda: awaited(tool, *args, **kwargs))
 
-    patches.set(module.FunctionTool, "call", call)
-    patches.set(module.FunctionTool, "acall", acall)
+    patches.set(kind, "call", call)
+    patches.set(kind, "acall", acall)
 
 
 def _call(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall:

@@ -8,7 +8,7 @@ from spanlock.comparison.failures import outage_in
 from spanlock.comparison.hints import Syntax, hints
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.values import Excerpt, Token
-from spanlock.comparison.writes import compared_writes
+from spanlock.comparison.writes import compared_writes, have_other_writes
 from spanlock.run.display import as_json, at_most, counted, printable, shortened
 from spanlock.run.manifest import Gap
 from spanlock.run.paths import path_text
@@ -157,6 +157,8 @@ class _Report:
         if outcome.effects:
             named = [*dict.fromkeys(map(effect_line, outcome.effects))]
             lines.append(f"  effects:  {'; '.join(at_most(named, 3))}")
+        elif outcome.ran_whole and have_other_writes(outcome.comparator):
+            lines.append("  effects:  the same calls, but they write something else on the network")
         elif outcome.ran_whole:
             lines.append(
                 f"  effects:  {'unchanged, as far as seen' if outcome.gaps else 'unchanged'}"

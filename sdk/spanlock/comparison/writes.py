@@ -11,6 +11,7 @@ from spanlock.comparison.failures import has_failed
 from spanlock.comparison.network import (
     compared_exchanges,
     equal_requests,
+    is_inside,
     nearest,
     request_change,
 )
@@ -86,6 +87,19 @@ def undone_writes(comparator: Comparator, pairs: Sequence[tuple[Step, Step]]) ->
             idle = olds if old.evidence == "requested" else news
             return [] if idle else other_writes(comparator, olds, news)
     return []
+
+
+def have_other_writes(comparator: Comparator) -> bool:
+    """Whichever steps made them."""
+    runs = comparator.expected, comparator.actual
+    if not all(run.manifest.network for run in runs):
+        return False
+    olds, news = (
+        [call for call in compared_exchanges(comparator, run) if call.http and call.http.writes]
+        for run in runs
+    )
+    olds = [old for old in olds if not is_inside(old, runs[0], comparator.options.opaque)]
+    return not len(olds) == len(news) == len(equal_requests(comparator, olds, news))
 
 
 def has_tool_calling(run: Run) -> bool:

@@ -77,7 +77,7 @@ class ControlledReplay(Execution):
             if step.index not in skipped
             and step.evidence != "requested"
             and not step.unreached
-            and not (plan.model and step.hosted)
+            and not (plan.model and (step.hosted or (step.kind == "embedding" and step.http)))
             and step.parent not in skipped
         ]
         if outcome.divergences:

@@ -1,6 +1,6 @@
 """Every change in what models were sent and what they said, wherever in the run that was."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
@@ -55,6 +55,7 @@ class ModelCalls:
         """For each call: how many parts of earlier turns it was sent, and how many it gave."""
         self._ids = {step.call_id for step in run.steps if step.call_id}
         self._produced = {step.returned.fingerprint() for step in run.steps if step.returned}
+        self._said: Counter[str] = Counter()
         self._repeats: dict[Prompt, int] = {}
         self._seen: set[tuple[Message, tuple[str, ...]]] = set()
         self._calls = _calls_by_turn(run)
@@ -69,7 +70,11 @@ class ModelCalls:
 
     def _note(self, values: dict[str, _Value], value: _Value) -> None:
         if digest := self._comparator.digest(value.content, value.place):
-            values.setdefault(f"{value.subject} {digest}", value)
+            key = f"{value.subject} {digest}"
+            if values is self.asides:  # A turn may repeat another's words.
+                self._said[key] += 1
+                key += f" {self._said[key]}"
+            values.setdefault(key, value)
 
     def _note_part(self, values: dict[str, _Value], subject: str, part: Part, place: Place) -> None:
         self._note(values, _Value(subject, part.content, place))

@@ -18,6 +18,10 @@ _OLD_IDS = (
     "Some unchanged requests were paid for too: later calls refer to their answers by id, and the "
     "provider may no longer have the recorded ones."
 )
+_STARTED_AGAIN = (
+    "Those counts include an attempt that was stopped early, in which recorded requests were "
+    "answered from the bundle."
+)
 
 
 class Bill(Struct):
@@ -30,6 +34,7 @@ class Bill(Struct):
     tools_ran: dict[str, int] = {}
     had_old_ids: bool = False
     """Whether an answer was asked for again, as a live call would have sent its id."""
+    started_again: bool = False
 
 
 @dataclass
@@ -57,6 +62,7 @@ class Update:
         bill.paid_tokens += max(0, tokens - sum(reused.calls))
         bill.saved_calls = max(0, len(calls) - bill.paid_calls)
         bill.saved_tokens = max(0, tokens - bill.paid_tokens)
+        bill.started_again = len(self.paid) > 1
         bill.had_old_ids = bool(reused.limits.expired)
         ran = Counter(step.name for step in run.steps if _ran_here(step)) - Counter(reused.tools)
         bill.tools_ran = dict(Counter(bill.tools_ran) + ran)
@@ -77,6 +83,7 @@ def bill_lines(bills: Sequence[Bill]) -> list[str]:
     ran = [f"{name} ({count})" for name, count in sorted(tools.items())]
     return [
         *([f"Tools that really ran for the update: {', '.join(at_most(ran, 20))}"] if ran else []),
+        *([_STARTED_AGAIN] if ran and total("started_again") else []),
         *([_OLD_IDS] if total("had_old_ids") else []),
         f"Paid for {counted(total('paid_calls'), 'model call')} and {total('paid_tokens'):,} "
         f"tokens; saved {counted(total('saved_calls'), 'call')} and {total('saved_tokens'):,} "
