@@ -515,13 +515,15 @@ def test_a_write_that_timed_out_is_an_effect_whatever_came_of_its_retry(then, se
             for timeout in timeouts:
                 with suppress(requests.Timeout):
                     requests.post(
-                        f"{service.url}/refunds", timeout=timeout, headers={"x-wait": str(timeout)}
+                        f"{service.url}/refunds",
+                        timeout=timeout,
+                        headers={"x-timeout": str(timeout)},
                     )
 
         return captured(work, network=True)[0]
 
     def script(request):
-        if request.headers.get("x-wait") == "0.05":
+        if request.headers.get("x-timeout") == "0.05":
             service.never.wait(30)
         return Reply({}, then if "refunds" in request.path else 200)
 
@@ -630,3 +632,34 @@ def test_a_tool_that_writes_less_is_not_said_to_leave_the_effects_unchanged(serv
     bundle, _ = offline(settling("/a", "POST /credit", "POST /close"), service, tmp_path)
     assert "write something else" in refusal(bundle, settling("/a", "POST /credit"), service)
     assert "unchanged" in refusal(bundle, settling("POST /credit", "POST /close"), service)
+
+
+@pytest.mark.parametrize(
+    ("header", "values", "counts"),
+    [
+        ("X-Branch", ("north", "south"), True),
+        ("X-Guest-Id", ("G-7", "G-8"), True),
+        ("X-Guest-Id", (str(uuid.UUID(int=1)), str(uuid.UUID(int=2))), True),
+        ("X-Request-Id", ("1", "2"), False),
+        ("X-Acme-OS", ("Linux", "MacOS"), False),
+        ("X-Shop-Token", ("one", "two"), False),
+        ("X-Admin-Pass", ("one", "two"), False),
+        ("X-Entry", ("d41d8cd98f00b204", "9e107d9d372bb682"), False),
+    ],
+)
+def test_a_header_of_the_applications_own(header, values, counts, service, tmp_path):
+    def asking(value):
+        with suppress(requests.RequestException):
+            requests.get(service.url, headers={header: value})
+
+    bundle, _ = offline(partial(asking, values[0]), service, tmp_path)
+    if counts:
+        assert header.lower() in refusal(bundle, partial(asking, values[1]), service)
+    else:
+        replayed(bundle, partial(asking, values[1]), service, pin="network")
+
+
+def test_a_new_request_is_not_taken_for_an_edit_of_one_that_was_made(service, tmp_path):
+    bundle, _ = offline(getting(service, "/bookings"), service, tmp_path)
+    told = refusal(bundle, getting(service, "/bookings", "POST /cancel"), service)
+    assert "POST http://localhost/cancel  (one call too many)" in told

@@ -151,7 +151,9 @@ def unrecorded(
 ) -> Divergence:
     """For a request that none of those still `waiting` is equal to."""
     run = comparator.expected
-    near = nearest([*waiting, *recorded], new) if recorded else None
+    # One that was made already, and to another address, has nothing to do with this.
+    rivals = [*waiting, *(old for old in recorded if _url(old) == _url(new))]
+    near = nearest(rivals, new) if rivals else None
     if near and (change := request_change(comparator, near, new)):
         return at_exchange(near, run, "tool call", change, "code")
     extra = Excerpt(f"{step_text(new)}  (one call too many)")

@@ -23,6 +23,7 @@ from spanlock.run.content import Content, content_of
 from spanlock.run.http import INSTRUMENTOR, NETWORK, Http, Reply, Request, Response, json_body
 from spanlock.run.lookup import dig
 from spanlock.run.privacy.credentials import hides
+from spanlock.run.privacy.names import what_it_holds
 from spanlock.run.privacy.placeholders import PLACEHOLDER, UNKNOWN, placeholder
 
 _COMPARED_HEADER = re.compile(
@@ -34,6 +35,16 @@ _COMPARED_HEADER = re.compile(
     r"|x-(?:amz|goog|ms)-(?:acl|copy-source|meta-.*|grant-.*|tagging|storage-class|access-tier"
     r"|invocation-type)|dropbox-api-(?:arg|select-user|path-root)|destination|overwrite|depth"
     r"|content-(?:range|disposition|profile)|accept-profile"
+)
+# Words that mark an `x-` header as a library's own, or as new with each request or machine.
+_BOOKKEEPING = re.compile(
+    r"(?:^|-)(?:amzn?|goog|ms|fern|stainless|b3|datadog|sentry|sdk|lib|client|app|package|runtime"
+    r"|framework|integration|source|origin|(?:user)?agent|lang(?:uage)?|python|os|platform|arch"
+    r"|host(?:name)?|machine|device|instance|process|pid|worker|thread|ip|forwarded|anonymous"
+    r"|req(?:uest)?|trace|span|parent|correlation|session|conversation|run|transaction|message"
+    r"|event|call|invocation|activity|operation|execution|job|task|upload|connection|seq(?:uence)?"
+    r"|retry|retries|attempt|timeout|deadline|time(?:stamp)?|ts|date|expires|nonce|sig(?:nature)?"
+    r"|sign|hash|checksum|crc32c?|digest|csrf|xsrf|pin|otp|version|protocol)(?:-|$)"
 )
 _SECRET_HEADER = re.compile(r"(?!.*idempot).*(?:auth(?:orization)?|key|token|secret|password)")
 _FRAMING_HEADER = re.compile(
@@ -57,6 +68,7 @@ _END_OF_A_SECRETS_NAME = re.compile(r'(?:token|jwt|secret|key)[">=]')  # Far che
 _SESSION_COOKIE = re.compile(r"sess|token|auth|csrf|xsrf|sid|jwt|secret|key", re.I)
 _EXPIRY = re.compile(r"\s*(?:expires|max-age)=", re.I)
 _SHORTEST_SECRET = 8
+_LONGEST_ARGUMENT = 40
 _A_KEY = "<key>"
 """Not its variable's name: where there are no real keys, several variables hold one dummy."""
 
@@ -239,6 +251,9 @@ def _compared_headers(request: Request) -> dict[str, str]:
     """The usual values of the last two go without saying."""
     headers = request.headers
     kept = {name: unsigned(value) for name, value in headers.items() if _is_compared(name)}
+    kept |= {
+        name: value for name, value in headers.items() if _is_an_argument(name, value, request)
+    }
     kept |= {name: "<any>" for name in headers if "idempotency" in name}  # Its value is random.
     if "*/*" not in (accepted := headers.get("accept", "*/*")):
         kept["accept"] = accepted
@@ -247,6 +262,19 @@ def _compared_headers(request: Request) -> dict[str, str]:
     if request.body and sent_as != "application/json":
         kept["content-type"] = sent_as or "(none)"
     return kept
+
+
+def _is_an_argument(header: str, value: str, request: Request) -> bool:
+    """A header of the application's own, such as `X-Branch`. A long value may be a credential."""
+    if not _is_own(header) or value in request.secrets:
+        return False
+    return header.endswith("-id") or not (looks_secret(value) or len(value) > _LONGEST_ARGUMENT)
+
+
+@lru_cache(maxsize=1024)
+def _is_own(header: str) -> bool:
+    is_a_credential = _is_secret(header) or what_it_holds(header) or header.endswith("-access")
+    return header.startswith("x-") and not (is_a_credential or _BOOKKEEPING.search(header))
 
 
 @lru_cache(maxsize=1024)
