@@ -63,6 +63,12 @@ def test_an_error_comes_out_as_it_is_only_if_the_run_matches(error, model):
         replayed(run, agent(model, error), model)
 
 
+def test_a_program_that_now_exits_with_a_failure(model):
+    run = recorded(agent(model, SystemExit(0)))
+    with pytest.raises(spanlock.ReplayError, match="ends in SystemExit"):
+        replayed(run, agent(model, SystemExit(1)), model)
+
+
 @pytest.mark.parametrize("error", [SkipTest, KeyboardInterrupt])
 def test_a_test_that_is_called_off_gets_no_verdict(error, model):
     with pytest.raises(error):

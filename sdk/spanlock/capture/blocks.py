@@ -94,9 +94,9 @@ class Block:
             if not any(block.is_open for block in _owners.get(span_id, ())):
                 _owners.pop(span_id, None)
 
-    def adopt(self, span: sdk.Span) -> None:
+    def adopt(self, span: sdk.Span, span_id: int) -> None:
         self.running[span] = time.perf_counter_ns()
-        self._span_ids.append(span.context.span_id)
+        self._span_ids.append(span_id)
         if strand := self._strand():
             self.feed.strands[span] = strand
 
@@ -161,10 +161,11 @@ def _on_start(span: sdk.Span) -> None:
         for other in open_blocks:
             other.unclaimed.append(span)
     if chain:
-        _owners[span.context.span_id] = chain
+        _owners[span_id := span.context.span_id] = chain
         for owner in chain:
-            owner.adopt(span)
-        note_inside(f"{span.context.span_id:016x}")
+            owner.adopt(span, span_id)
+        if current_tool.get() is not None:
+            note_inside(f"{span_id:016x}")
         scope = span.instrumentation_scope
         if scope and not instrumentor_named(scope.name).sets_current_span:
             _enclosing.set((*(one for one in _enclosing.get() if one.end_time is None), span))

@@ -158,9 +158,7 @@ class Recording:
             gaps=(*manifest.gaps, *gaps),
             boundary=manifest.boundary.without(unseen),
             scope=self._scope.of(run),
-            crash=type(self.error).__name__
-            if isinstance(self.error, Exception)
-            else manifest.crash,
+            crash=type(self.error).__name__ if _is_a_crash(self.error) else manifest.crash,
             read_only={**declarations_for(run.steps), **manifest.read_only},
             network=self._network,
             attempts=block.sees_attempts,
@@ -174,6 +172,10 @@ class Recording:
         )
         run = scrubbed(run, self._rules, block.feed.intake.secrets)
         return dataclasses.replace(run, require=require)
+
+
+def _is_a_crash(error: BaseException | None) -> bool:
+    return bool(error.code) if isinstance(error, SystemExit) else isinstance(error, Exception)
 
 
 def _left_open_after_its_call(block: Block) -> list[Span]:

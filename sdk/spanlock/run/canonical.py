@@ -7,6 +7,7 @@ import base64
 import json
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import msgspec
@@ -139,6 +140,7 @@ def _with_fixed_numbers(value: Json, depth: int) -> Json:
     raise NotJsonError(f"a {kind.__name__} cannot be encoded here")
 
 
+@lru_cache(maxsize=256)  # A model's parameters come with every call.
 def fixed_number(value: float) -> int | msgspec.Raw:
     """Encoders spell floats differently, and Python's repr is the one that stays put."""
     return int(value) if value.is_integer() else msgspec.Raw(repr(value).encode())
