@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import functools
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import spanlock
 from spanlock import compare, record
+from spanlock.dialects.table import PACKAGES
 from support.spans import captured, found, outline
 
 
@@ -20,7 +22,9 @@ def echo(value):
     return value
 
 
-def test_a_block_in_which_nothing_is_traced_says_what_to_install():
+def test_a_block_in_which_nothing_is_traced_says_what_to_install(monkeypatch):
+    for package in PACKAGES:  # The advice is for any framework that another test has imported.
+        monkeypatch.delitem(sys.modules, package.module, raising=False)
     run = captured(lambda: None)
     result = compare(run, run)
     assert result.verdict == "inconclusive"

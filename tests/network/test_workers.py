@@ -10,6 +10,7 @@ from typing import TypedDict
 import httpx
 import pytest
 import requests
+from langchain_core.tools import tool
 from langgraph.graph import START, StateGraph
 
 from support.provider import offline, refusal, replayed
@@ -42,6 +43,15 @@ async def in_one_of_two_branches(urls):
 async def after_two_branches(urls):
     await asyncio.gather(post(f"{min(urls)}/one"), post(f"{min(urls)}/other"))
     await tasks(urls)
+
+
+async def in_one_of_two_tools(urls):
+    @tool
+    async def settle():
+        """Settle."""
+        await tasks(urls)
+
+    await asyncio.gather(settle.ainvoke({}), post(f"{min(urls)}/beside"))
 
 
 async def graph_nodes(urls):
@@ -80,10 +90,10 @@ def doing(how, service, *paths):
     return work
 
 
-IN_TURN = (to_thread, tasks, in_one_of_two_branches, after_two_branches, graph_nodes)
+IN_TURN = (to_thread, tasks, in_one_of_two_branches, in_one_of_two_tools, after_two_branches)
 
 
-@pytest.mark.parametrize("how", [*IN_TURN, loops, pool_work, threads])
+@pytest.mark.parametrize("how", [*IN_TURN, graph_nodes, loops, pool_work, threads])
 def test_writes_that_were_each_waited_for_keep_their_order(how, service, tmp_path):
     bundle, _ = offline(doing(how, service, "/reserve", "/charge"), service, tmp_path)
     told = refusal(bundle, doing(how, service, "/charge", "/reserve"), service)

@@ -32,6 +32,7 @@ from spanlock.capture.http import (
     may_be_to_a_provider,
     new_id,
 )
+from spanlock.capture.workers import note_a_tool
 from spanlock.dialects.call import Call
 from spanlock.dialects.http.bodies import with_texts
 from spanlock.dialects.http.credentials import path_of
@@ -208,6 +209,7 @@ class _ToolObserver:
             note(call.plain(result), result)
             return result
 
+        note_a_tool()
         token = current_tool.set(seen)
         try:
             yield note_result

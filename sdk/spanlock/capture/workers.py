@@ -28,6 +28,7 @@ class _Worker(Struct, eq=False):
     began: float = 0
     joined: float = 0
     """When its starter had waited for it. Zero for a task."""
+    runs_tools: bool = False
 
     def and_its_starters(self) -> Iterator["_Worker"]:
         worker: _Worker | None = self
@@ -63,6 +64,10 @@ def _here() -> _Worker:
     return _workers.setdefault(current_worker(), _Worker())
 
 
+def note_a_tool() -> None:
+    _here().runs_tools = True
+
+
 class Workers:
     """Those of one block, numbered as they are met."""
 
@@ -89,9 +94,10 @@ class Workers:
             unknown = takewhile(lambda one: one not in callers, leaf.and_its_starters())
             for worker in reversed([*unknown]):
                 caller = callers[worker.starter] if worker.starter and worker in alone else worker
-                # Nothing shows that a task was awaited. Off the test's own line, its starter may
-                # be one that hands out others' messages as they happen to come.
-                callers[worker] = caller if worker.joined or caller is self._opener else worker
+                # Nothing shows that a task was awaited. But for a tool's or the test's own, its
+                # starter may be one that hands out others' messages as they happen to come.
+                is_awaited = worker.joined or caller.runs_tools or caller is self._opener
+                callers[worker] = caller if is_awaited else worker
         return {number: self._number(callers[one]) for one, number in numbers.items()}
 
     def _number(self, worker: _Worker) -> int:

@@ -38,9 +38,10 @@ _COMPARED_HEADER = re.compile(
 )
 # Words that mark an `x-` header as a library's own, or as new with each request or machine.
 _BOOKKEEPING = re.compile(
-    r"(?:^|-)(?:amzn?|goog|ms|fern|stainless|b3|datadog|sentry|sdk|lib|client|app|package|runtime"
-    r"|framework|integration|source|origin|(?:user)?agent|lang(?:uage)?|python|os|platform|arch"
-    r"|host(?:name)?|machine|device|instance|process|pid|worker|thread|ip|forwarded|anonymous"
+    r"(?:^|-)(?:amzn?|goog|ms|fern|stainless|b3|datadog|sentry|sdk|lib|client|app(?:lication)?"
+    r"|package|runtime|framework|integration|source|origin|(?:user)?agent|lang(?:uage)?|python"
+    r"|os|platform|arch|opaque|host(?:name)?|machine|device|instance|process|pid|worker|thread"
+    r"|ip|forwarded|anonymous"
     r"|req(?:uest)?|trace|span|parent|correlation|session|conversation|run|transaction|message"
     r"|event|call|invocation|activity|operation|execution|job|task|upload|connection|seq(?:uence)?"
     r"|retry|retries|attempt|timeout|deadline|time(?:stamp)?|ts|date|expires|nonce|sig(?:nature)?"
