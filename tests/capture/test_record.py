@@ -1,7 +1,6 @@
 import asyncio
 import contextvars
 import functools
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,6 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import spanlock
 from spanlock import compare, record
-from spanlock.dialects.table import PACKAGES
 from support.spans import captured, found, outline
 
 
@@ -23,8 +21,8 @@ def echo(value):
 
 
 def test_a_block_in_which_nothing_is_traced_says_what_to_install(monkeypatch):
-    for package in PACKAGES:  # The advice is for any framework that another test has imported.
-        monkeypatch.delitem(sys.modules, package.module, raising=False)
+    # Otherwise the advice is for whichever framework another test has imported.
+    monkeypatch.setattr("spanlock.capture.recording._FRAMEWORKS", [])
     run = captured(lambda: None)
     result = compare(run, run)
     assert result.verdict == "inconclusive"
