@@ -76,8 +76,6 @@ def _first_of(resources: list[Attributes], key: str) -> str | None:
 
 def _scope(resources: list[Attributes]) -> dict[str, str]:
     """One resource's, whole and whatever their order: a model server's GPU before its caller's."""
-    if not any(key.startswith(SCOPE_PREFIX) for resource in resources for key in resource):
-        return {}
     scopes = [
         {
             key.removeprefix(SCOPE_PREFIX): str(resource[key])
@@ -86,7 +84,7 @@ def _scope(resources: list[Attributes]) -> dict[str, str]:
         }
         for resource in resources
     ]
-    return max(scopes, key=_weight)
+    return max(scopes, key=_weight, default={})
 
 
 def _weight(scope: dict[str, str]) -> tuple[bool, int, list[tuple[str, str]]]:

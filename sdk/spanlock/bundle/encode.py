@@ -23,12 +23,12 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode  # The hook words notices.
 def rows_of(run: Run) -> Iterator[tuple[Any, ...]]:
     """In the order of the schema's columns. The first row carries the manifest."""
     encoder, calls, run_id = _StepEncoder(), calls_of(run), run.manifest.run_id
-    last = calls[-1] if run.span_view else None
+    view = run.span_view
     for step in calls:
         data = encoder.encode(step)
         data.gives_answer = step.index == run.answer_step
-        if step is last and run.span_view:
-            data.span_view = _stored_view(run.span_view, encoder)
+        if view and step is calls[-1]:
+            data.span_view = _stored_view(view, encoder)
         if step.index == 0:
             data.given_answer = _stored(run.given_answer)
             data.summary = summary_of(run) if len(run.steps) >= LONG_RUN else None

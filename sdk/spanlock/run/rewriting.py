@@ -222,7 +222,7 @@ class Collector(Rewriter):
 
 
 class Inventory(Rewriter):
-    """A run's values and labels. Without their places, this takes half a `Collector`'s time."""
+    """A run's values and labels. It spares the work of finding their places."""
 
     def __init__(self, run: Run) -> None:
         self.labels: set[str] = set()
