@@ -17,7 +17,7 @@ from spanlock_collector.spool.spool import Spool
 from spanlock_collector.spool.traces import Waiting
 
 _BATCH_TRACES = 2000
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 4 << 20
 MOST_HELD_SPANS = 250_000
 CUT_SHORT = unseen_steps(Cause.CUT_SHORT())
 LOST_PARENT = unseen_steps(
