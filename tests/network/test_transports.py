@@ -2,12 +2,13 @@
 
 import asyncio
 import dataclasses
+import http.client
 import io
 import json
 import re
 import socket
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 import httpx
@@ -16,11 +17,11 @@ import pytest
 import requests
 import urllib3
 from msgspec.structs import replace
-from openai import OpenAI
+from openai import AsyncOpenAI, OpenAI
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
-from spanlock import ReplayError
+from spanlock import ReplayError, replay
 from support.provider import Reply, captured, chat, offline, refusal, replayed, stored, user
 
 
@@ -212,6 +213,74 @@ def test_a_transport_that_answers_a_model_call_is_its_provider(service, tmp_path
     cached, real = (partial(ask, service, one) for one in (Short(), wrapping(httpx)))
     assert replayed(stored(captured(cached)[0], tmp_path), real, service) == "Cached."
     assert replayed(stored(captured(real)[0], tmp_path), cached, service) == "Hello."
+
+
+class ByItsPool(httpx.HTTPTransport):
+    def handle_request(self, request):
+        headers = request.headers.raw
+        got = self._pool.request("POST", str(request.url), headers=headers, content=request.read())
+        return httpx.Response(got.status, headers=got.headers, content=got.content)
+
+
+class BySocket(httpx.HTTPTransport):
+    def handle_request(self, request):
+        with closing(http.client.HTTPConnection(request.url.host, request.url.port)) as connection:
+            connection.request("POST", request.url.path, request.read())
+            return httpx.Response(200, json=json.load(connection.getresponse()))
+
+
+class ByRelay(httpx.HTTPTransport):
+    def handle_request(self, request):
+        got = requests.post(str(request.url.join("/relay")), json=[json.loads(request.read())])
+        return httpx.Response(200, json=got.json())
+
+
+@pytest.mark.parametrize("kind", [ByItsPool, BySocket, ByRelay])
+def test_a_transport_that_passes_its_real_one_by_reaches_no_provider(kind, service, tmp_path):
+    service.gives(chat("Hello."))
+    with kind(verify=False) as transport:
+        work = partial(ask, service, transport)
+        bundle = stored(captured(work)[0], tmp_path)  # This leaves a connection in the pool.
+        assert "a custom transport" in refusal(bundle, work, service, pin="model")
+
+
+def test_nor_does_an_async_one(service, tmp_path):
+    class Transport(httpx.AsyncHTTPTransport):
+        async def handle_async_request(self, request):
+            headers, body = request.headers.raw, await request.aread()
+            got = await self._pool.request("POST", str(request.url), headers=headers, content=body)
+            return httpx.Response(got.status, headers=got.headers, content=got.content)
+
+    async def work():
+        async with httpx.AsyncClient(transport=Transport(verify=False)) as own:
+            client = AsyncOpenAI(base_url=service.url, api_key="-", max_retries=0, http_client=own)
+            await client.chat.completions.create(model="m", messages=user("Hi."))
+
+    service.gives(chat("Hello."))
+    bundle = stored(captured(lambda: asyncio.run(work()))[0], tmp_path)
+    told = refusal(bundle, lambda: asyncio.run(work()), service, pin="model")
+    assert "a custom transport" in told
+
+
+@pytest.mark.parametrize("client", [requests, httpx])
+@pytest.mark.parametrize("errand", ["token", "allowed"])
+def test_a_transport_may_fetch_a_token_or_reach_an_allowed_host(client, errand, service, tmp_path):
+    def edit(request):
+        grant = {"grant_type": "client_credentials"} if errand == "token" else {}
+        client.post(f"{service.url}/side", data=grant)
+        return request
+
+    def work():
+        answer = ask(service, wrapping(httpx, edit))
+        client.get(f"{service.url}/after")
+        return answer
+
+    service.gives(chat("Hello."))
+    bundle = stored(captured(work)[0], tmp_path)
+    service.received.clear()
+    with replay(bundle, pin="model", allow=["localhost"] if errand == "allowed" else []):
+        assert work() == "Hello."
+    assert [request.path for request in service.received] == ["/side", "/after"]
 
 
 def paying(url, retries, **options):

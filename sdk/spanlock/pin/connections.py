@@ -1,4 +1,4 @@
-"""With everything pinned, refusing every other connection that the block makes."""
+"""Refusing connections: all where everything is pinned, and any that could carry a pinned call."""
 
 import socket
 import ssl
@@ -21,7 +21,7 @@ from spanlock.protocols.traffic import (
     is_allowed,
     needs_a_lookup,
 )
-from spanlock.wire.tap import addressee, is_nested, is_test_client
+from spanlock.wire.tap import addressee, is_nested, is_test_client, token_urls
 
 _is_pairing = ContextVar("spanlock.socketpair", default=False)
 """On Windows an event loop wakes itself through a pair of loopback sockets."""
@@ -34,14 +34,22 @@ def refusal(journal: Journal, host: str, port: object = None) -> str | None:
     if _may_reach(journal, host, port):
         return None
     host = journal.host_names.get(host, host)
-    return journal.refuse(Refusal.CONNECTION(host if port is None else f"{host}:{port}"))
+    kind = Refusal.CONNECTION if journal.plan.is_offline else Refusal.TRANSPORT_CONNECTION
+    return journal.refuse(kind(host if port is None else f"{host}:{port}"))
+
+
+def _is_offline(journal: Journal) -> bool:
+    """A custom transport runs in a replay, and may send a provider's call by any means."""
+    urls = token_urls.get()
+    has_a_call = urls is not None and addressee.get() not in urls
+    return journal.plan.is_offline or (has_a_call and journal.answers_every_provider)
 
 
 def _may_reach(journal: Journal, host: str, port: object) -> bool:
     is_let_through = {host, f"{host}:{port}"} & journal.allowed or is_allowed(
         f"{host_name(host)}:{port}", journal.plan.allow
     )
-    return bool(not journal.plan.is_offline or is_let_through or _is_anothers(journal))
+    return bool(not _is_offline(journal) or is_let_through or _is_anothers(journal))
 
 
 def _note_addresses(journal: Journal, host: str, port: object, addresses: list[str]) -> None:
@@ -140,9 +148,12 @@ def _guarded_sending(method: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(connection: socket.socket, *args: Any, **kwargs: Any) -> Any:
         journal = _own_journal()
         is_held = journal and (journal.plan.network or journal.answers_every_provider)
-        if journal and is_held and journal.plan.is_offline and args != (_WAKE_UP,):
+        if journal and is_held and _is_offline(journal) and args != (_WAKE_UP,):
             target = _reached_by(connection, journal)
             if target and (reason := refusal(journal, *target)):
+                if token_urls.get() is not None:  # httpcore would go on to wait for a response.
+                    with suppress(OSError, TypeError):
+                        socket.socket.shutdown(connection, socket.SHUT_RDWR)
                 raise ConnectionResetError(reason)
         return method(connection, *args, **kwargs)
 
@@ -174,7 +185,7 @@ def _reached_by(connection: socket.socket, journal: Journal) -> tuple[str, objec
         connection.type != socket.SOCK_STREAM
         or not host
         or own in journal.listeners
-        or (host, port) in journal.open_addresses
+        or (journal.plan.is_offline and (host, port) in journal.open_addresses)
     ):
         return None
     if (url := addressee.get()) and (named := address_of(url)).endswith(f":{port}"):

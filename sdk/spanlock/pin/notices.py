@@ -17,6 +17,11 @@ class Refusal(Kind):
         "a connection to {0} was refused, as the pins keep this run offline",
         'To let it through, add allow="{0}".',
     )
+    TRANSPORT_CONNECTION = (
+        "a connection to {0} was refused, as a custom transport made it while it had a call to "
+        "the pinned model",
+        'Send the call through httpx.HTTPTransport. If this is something else, add allow="{0}".',
+    )
     UNSUPPORTED = (
         "{} cannot be answered from a bundle",
         "Use the provider's HTTP API, and record again.",

@@ -1,4 +1,7 @@
-"""Whether an object can get at an instance of a class, as a transport does at the one it wraps."""
+"""Whether an object can get at an instance of a class, as a transport does at the one it wraps.
+
+A replay must know that before the transport runs, and httpx has no way for one to declare it.
+"""
 
 import gc
 import sys

@@ -18,7 +18,15 @@ from spanlock.protocols.services import uncounted
 from spanlock.run.http import MAX_BODY_BYTES, Request
 from spanlock.wire.holding import holds
 from spanlock.wire.playback import Fault, Playback
-from spanlock.wire.tap import Observer, Tap, going_to, is_nested, request_body, taps_below
+from spanlock.wire.tap import (
+    Observer,
+    Tap,
+    going_to,
+    is_nested,
+    request_body,
+    taps_below,
+    token_urls,
+)
 
 _APPLICATIONS = frozenset({"ASGITransport", "WSGITransport", "_TestClientTransport"})
 _IN_PROCESS = _APPLICATIONS | {"MockTransport"}
@@ -84,19 +92,19 @@ class _Transport:
         if (tap := self._tap(request, self._seen(request))) is None:
             with self._guarded(request):
                 return real(request)
+        if tap.playback is not None:
+            return self._answered(request, tap)
         with tap.sending():
-            if tap.playback is None:
-                return self._watched(real(request), tap)
-            return self._answered(request, tap.playback, tap)
+            return self._watched(real(request), tap)
 
     async def send_async(self, request: Any, real: Callable[[Any], Awaitable[Any]]) -> Any:
         if (tap := self._tap(request, await self._seen_async(request))) is None:
             with self._guarded(request):
                 return await real(request)
+        if tap.playback is not None:
+            return await self._answered_async(request, tap)
         with tap.sending():
-            if tap.playback is None:
-                return self._watched(await real(request), tap)
-            return await self._answered_async(request, tap.playback, tap)
+            return self._watched(await real(request), tap)
 
     def _seen(self, request: Any) -> Request | None:
         """None for one that is not wanted."""
@@ -110,17 +118,23 @@ class _Transport:
         content = await request.aread() if self._may_read(headers) else None
         return _request(request, headers, content)
 
-    def _answered(self, request: Any, playback: Playback, tap: Tap) -> Any:
-        stream = _in(self._library, _Played)(playback, request)
-        if not playback.status:
-            list(stream)
-        return self._played(playback, stream, tap)
+    def _answered(self, request: Any, tap: Tap) -> Any:
+        playback = tap.playback
+        assert playback is not None
+        with tap.sending():
+            stream = _in(self._library, _Played)(playback, request)
+            if not playback.status:
+                list(stream)
+            return self._played(playback, stream, tap)
 
-    async def _answered_async(self, request: Any, playback: Playback, tap: Tap) -> Any:
-        stream = _in(self._library, _Played)(playback, request)
-        if not playback.status:
-            await anext(aiter(stream))
-        return self._played(playback, stream, tap)
+    async def _answered_async(self, request: Any, tap: Tap) -> Any:
+        playback = tap.playback
+        assert playback is not None
+        with tap.sending():
+            stream = _in(self._library, _Played)(playback, request)
+            if not playback.status:
+                await anext(aiter(stream))
+            return self._played(playback, stream, tap)
 
     def _is_wanted(self, request: Any, headers: dict[str, str]) -> bool:
         is_local = not self._kinds.isdisjoint(_APPLICATIONS)
@@ -146,13 +160,13 @@ class _Transport:
     def _guarded(self, request: Any) -> Iterator[None]:
         """A pooled connection that was opened before the block would pass the socket guard."""
         url = request.url
-        if not self._stays_in_process:
-            port = url.port or (443 if url.scheme == "https" else 80)
-            if refusal := self._observer.refusal(url.host, port):
-                raise self._library.ConnectError(refusal, request=request)
         token = _in_providers_call.set(False)  # A custom transport may have a client of its own.
         try:
             with going_to(str(url)):
+                if not self._stays_in_process:
+                    port = url.port or (443 if url.scheme == "https" else 80)
+                    if refusal := self._observer.refusal(url.host, port):
+                        raise self._library.ConnectError(refusal, request=request)
                 yield
         finally:
             _in_providers_call.reset(token)
@@ -183,42 +197,52 @@ class _Custom(_Transport):
     """Where it answers a call to a provider by itself, as from a cache, it is the provider."""
 
     def send(self, request: Any, real: Callable[[Any], Any]) -> Any:
-        call = self._providers_call(self._seen(request))
-        with _watching_below(call) as taps:
-            response = real(request)
-        if taps or (tap := self._tap(request, call)) is None:
-            return response
-        with tap.sending():
-            if tap.playback is None:
-                return self._watched(response, tap)
-            response.close()
-            return self._answered(request, tap.playback, tap)
+        with self._running(request, self._seen(request)) as ran:
+            ran.response = real(request)
+        if ran.replaced_by is None:
+            return ran.response
+        ran.response.close()
+        return self._answered(request, ran.replaced_by)
 
     async def send_async(self, request: Any, real: Callable[[Any], Awaitable[Any]]) -> Any:
-        call = self._providers_call(await self._seen_async(request))
-        with _watching_below(call) as taps:
-            response = await real(request)
-        if taps or (tap := self._tap(request, call)) is None:
-            return response
-        with tap.sending():
-            if tap.playback is None:
-                return self._watched(response, tap)
-            await response.aclose()
-            return await self._answered_async(request, tap.playback, tap)
+        with self._running(request, await self._seen_async(request)) as ran:
+            ran.response = await real(request)
+        if ran.replaced_by is None:
+            return ran.response
+        await ran.response.aclose()
+        return await self._answered_async(request, ran.replaced_by)
 
-    def _providers_call(self, seen: Request | None) -> Request | None:
-        return seen if seen and self._observer.is_for_a_provider(seen) else None
+    @contextmanager
+    def _running(self, request: Any, seen: Request | None) -> Iterator["_Ran"]:
+        call = seen if seen and self._observer.is_for_a_provider(seen) else None
+        with _watching_below(call) as taps:
+            yield (ran := _Ran())
+        if taps or (tap := self._tap(request, call)) is None:
+            return
+        if tap.playback is None:
+            with tap.sending():
+                self._watched(ran.response, tap)
+        else:
+            ran.replaced_by = tap
+
+
+class _Ran:
+    response: Any = None
+    replaced_by: Tap | None = None
+    """One that has the recorded response, which goes to the client in place of the transport's."""
 
 
 @contextmanager
 def _watching_below(providers_call: Request | None) -> Iterator[list[Tap]]:
     outer, taps = taps_below.get(), list[Tap]()
     tokens = taps_below.set(taps), _in_providers_call.set(providers_call is not None)
+    urls = token_urls.set(set() if providers_call else token_urls.get())
     try:
         yield taps
     finally:
         taps_below.reset(tokens[0])
         _in_providers_call.reset(tokens[1])
+        token_urls.reset(urls)
         if outer is not None:
             outer += taps
 

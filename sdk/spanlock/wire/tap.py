@@ -18,6 +18,11 @@ is_test_client: ContextVar[bool] = ContextVar("spanlock.test_client", default=Fa
 """Whether a connection is a test client's, to the application's own routes."""
 taps_below: ContextVar[list["Tap"] | None] = ContextVar("spanlock.taps_below", default=None)
 """While a custom transport has a request: the calls that it has made for it."""
+token_urls: ContextVar[set[str] | None] = ContextVar("spanlock.token_urls", default=None)
+"""While a custom transport has a call to a provider, else None: where it has asked for tokens.
+
+Whatever else it sends unwatched could be that call in another form.
+"""
 addressee: ContextVar[str] = ContextVar("spanlock.addressee", default="")
 """The URL of a request that goes out unwatched, which tells whom a pooled connection reaches."""
 

@@ -11,7 +11,7 @@ from spanlock.patches import Patches
 from spanlock.run.http import Ending
 from spanlock.wire.http_client import played, watch
 from spanlock.wire.playback import Fault, with_errno
-from spanlock.wire.tap import Observer, is_nested, lower_cased, tapped
+from spanlock.wire.tap import Observer, going_to, is_nested, lower_cased, tapped
 
 _WRAPPED = "URLError of "
 
@@ -25,7 +25,8 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
             headers = lower_cased(dict(request.header_items()))
             tap, request._data = tapped(observer, method, url, headers, request.data, "urllib")
         if tap is None:
-            return real(handler, connection, request, **options)
+            with going_to(url):
+                return real(handler, connection, request, **options)
         with tap.sending():
             response: Any
             if tap.playback is None:
