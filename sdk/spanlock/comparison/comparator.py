@@ -55,6 +55,8 @@ class Comparator:
         """If so, the code ran in a test, on replies that were composed from spans."""
         self.doubts: dict[Gap, None] = {}
         """Why some fingerprints proved nothing."""
+        self.loose_writes: list[list[Step]] | None = None
+        """Each run's, once `writes.py` has found them: the verdict and its report both ask."""
         self._ignored: dict[Place, bool] = {}
 
         sealed = [manifest for manifest in manifests if manifest.content != "full"]

@@ -7,7 +7,7 @@ from itertools import pairwise
 from spanlock.comparison.comparator import Comparator
 from spanlock.comparison.difference import Change, Divergence
 from spanlock.comparison.model_calls import ModelCallComparer
-from spanlock.comparison.network import compared_exchanges, equal_requests, is_inside
+from spanlock.comparison.network import equal_requests, writes_of_both
 from spanlock.comparison.values import NOTHING, Excerpt
 from spanlock.run.display import step_text
 from spanlock.run.places import exchange_place, http_place
@@ -113,12 +113,7 @@ class ExchangeComparer:
         runs = comparator.expected, comparator.actual
         if not all(run.manifest.attempts for run in runs):  # A proxy cannot tell workers apart.
             return ()
-        olds, news = (
-            [call for call in compared_exchanges(comparator, run) if call.http and call.http.writes]
-            for run in runs
-        )
-        olds = [old for old in olds if not is_inside(old, runs[0], comparator.options.opaque)]
-        partners, calls = equal_requests(comparator, olds, news), calls_of(runs[0])
+        partners, calls = equal_requests(comparator, *writes_of_both(comparator)), calls_of(runs[0])
         partners |= {calls[index]: new for index, new in self._partners.items()}
         makers: dict[str, set[int]] = defaultdict(set)
         for call in calls:

@@ -26,8 +26,7 @@ def network_divergences(comparator: Comparator, *, strict: bool) -> list[Diverge
     expected, actual = comparator.expected, comparator.actual
     if not (expected.manifest.network and actual.manifest.network):
         return []
-    olds, news = compared_exchanges(comparator, expected), compared_exchanges(comparator, actual)
-    olds = [old for old in olds if not is_inside(old, expected, comparator.options.opaque)]
+    olds, news = _exchanges_of_both(comparator)
     partners = equal_requests(comparator, olds, news)
     taken = set(partners.values())
     missing = [old for old in olds if old not in partners]
@@ -69,6 +68,21 @@ def compared_exchanges(comparator: Comparator, run: Run) -> list[Step]:
         )
         and not comparator.ignores(exchange_place(exchange))
     ]
+
+
+def writes_of_both(comparator: Comparator) -> tuple[list[Step], list[Step]]:
+    olds, news = (
+        [call for call in calls if call.http and call.http.writes]
+        for calls in _exchanges_of_both(comparator)
+    )
+    return olds, news
+
+
+def _exchanges_of_both(comparator: Comparator) -> tuple[list[Step], list[Step]]:
+    """Less those that the expected run made inside opaque steps, which did not run again."""
+    expected, opaque = comparator.expected, comparator.options.opaque
+    olds, news = (compared_exchanges(comparator, run) for run in (expected, comparator.actual))
+    return [old for old in olds if not is_inside(old, expected, opaque)], news
 
 
 def is_inside(call: Step, run: Run, steps: Collection[int]) -> bool:

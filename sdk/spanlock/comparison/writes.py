@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
-from weakref import WeakKeyDictionary
 
 from spanlock.comparison.comparator import Comparator
 from spanlock.comparison.difference import Change, Divergence, Effect
@@ -11,9 +10,9 @@ from spanlock.comparison.failures import has_failed
 from spanlock.comparison.network import (
     compared_exchanges,
     equal_requests,
-    is_inside,
     nearest,
     request_change,
+    writes_of_both,
 )
 from spanlock.comparison.values import NOTHING, Excerpt, marked_whole
 from spanlock.run.canonical import Json
@@ -23,8 +22,6 @@ from spanlock.run.run import Run, position_of
 from spanlock.run.step import Step, copy_with
 
 _MOST_CANDIDATES = 50
-_tried: WeakKeyDictionary[Comparator, list[list[Step]]] = WeakKeyDictionary()
-"""The verdict, its notes and its report all ask for these."""
 
 
 def compared_writes(comparator: Comparator) -> tuple[list[Step], list[Step]]:
@@ -38,10 +35,10 @@ def compared_writes(comparator: Comparator) -> tuple[list[Step], list[Step]]:
 
 
 def _tried_in_each(comparator: Comparator) -> list[list[Step]]:
-    if comparator not in _tried:
+    if comparator.loose_writes is None:
         runs = comparator.expected, comparator.actual
-        _tried[comparator] = [_loose_writes(comparator, run) for run in runs]
-    return _tried[comparator]
+        comparator.loose_writes = [_loose_writes(comparator, run) for run in runs]
+    return comparator.loose_writes
 
 
 def _loose_writes(comparator: Comparator, run: Run) -> list[Step]:
@@ -94,11 +91,7 @@ def have_other_writes(comparator: Comparator) -> bool:
     runs = comparator.expected, comparator.actual
     if not all(run.manifest.network for run in runs):
         return False
-    olds, news = (
-        [call for call in compared_exchanges(comparator, run) if call.http and call.http.writes]
-        for run in runs
-    )
-    olds = [old for old in olds if not is_inside(old, runs[0], comparator.options.opaque)]
+    olds, news = writes_of_both(comparator)
     return not len(olds) == len(news) == len(equal_requests(comparator, olds, news))
 
 
