@@ -12,6 +12,7 @@ from opentelemetry import trace
 from spanlock.dialects.http.credentials import Credentials, is_credential, path_of
 from spanlock.dialects.http.keys import keys_in
 from spanlock.dialects.http.network import looks_secret
+from spanlock.dialects.http.reader import Sent
 from spanlock.protocols.services import (
     KEY_VARIABLE,
     is_from_an_sdk,
@@ -151,10 +152,11 @@ class KeyVariables:
             self._secrets = len(os.environ), found
         return self._secrets[1]
 
-    def note(self, request: Request) -> None:
+    def note(self, request: Request, sent: Sent | None = None) -> None:
+        """A replay has read the request already, as `sent`."""
         headers = request.headers
         if request.to == "network":
-            self.names.update(*keys_in(request).values())
+            self.names.update(*(sent.keys if sent else keys_in(request)).values())
             return
         mark = hash((headers.get("user-agent"), *map(headers.get, filter(is_credential, headers))))
         if mark in self._seen:

@@ -148,7 +148,7 @@ def _tap(
     note_inside(attempt.span_id)
     for block in chain:
         block.adopt_attempt(attempt)
-        block.key_variables.note(request)
+        block.key_variables.note(request, attempt.sent)
     return attempt.tap
 
 

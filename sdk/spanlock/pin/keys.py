@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from spanlock.comparison.comparator import Comparator
 from spanlock.comparison.difference import Change
-from spanlock.dialects.http.keys import is_a_header, keys_in
+from spanlock.dialects.http.keys import is_a_header
+from spanlock.dialects.http.reader import Sent
 from spanlock.pin.initial_state import is_a_stand_in
 from spanlock.run.content import content_of
 from spanlock.run.http import Reply, Request
@@ -17,10 +18,10 @@ class RecordedKeys:
         self._comparator = comparator
         self._were_set = {*comparator.expected.manifest.key_variables}
 
-    def change(self, call: Step, reply: Reply, request: Request) -> Change | None:
-        sent = keys_in(request) if reply.keys else {}
+    def change(self, call: Step, reply: Reply, sent: Sent) -> Change | None:
+        request = sent.request
         for where, recorded in reply.keys.items():
-            names = sent.get(where, ())
+            names = sent.keys.get(where, ())
             if names and ({*recorded} & {*names} or not self._chose(request, names, recorded)):
                 continue
             if not names and not _has_dropped(request, where, recorded):

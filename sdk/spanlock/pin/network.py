@@ -119,8 +119,8 @@ class RecordedNetwork:
             asked = self._scrubbed(asked)
             equal = self._waiting.get(request_digest(self._comparator, asked)) or self._alike(asked)
         if equal:
-            call = self._choose(equal, sent.request)
-            if change := self._other_key(call, sent.request):
+            call = self._choose(equal, sent)
+            if change := self._other_key(call, sent):
                 change = replace(change, request=step_text(call))
                 return self._miss(at_exchange(call, self._journal.run, "tool call", change, "code"))
             if self._journal.admits(call):
@@ -155,20 +155,20 @@ class RecordedNetwork:
             None,
         )
 
-    def _choose(self, equal: dict[Step, None], request: Request) -> Step:
+    def _choose(self, equal: dict[Step, None], sent: Sent) -> Step:
         """Equal requests are told apart by their keys, by the tool that makes them, and by turn."""
         if len(equal) == 1:
             return next(iter(equal))
         inside = running_inside.get()
         first = [*islice(equal, _MOST_ALIKE)]
         call = next((one for one in first if inside and one.parent == inside.index), first[0])
-        if not self._other_key(call, request):
+        if not self._other_key(call, sent):
             return call
-        fitting = (one for one in _due(equal) if not self._other_key(one, request))
+        fitting = (one for one in _due(equal) if not self._other_key(one, sent))
         return next(fitting, call)
 
-    def _other_key(self, call: Step, request: Request) -> Change | None:
-        return self._keys.change(call, _http(call).replies[self._given[call]], request)
+    def _other_key(self, call: Step, sent: Sent) -> Change | None:
+        return self._keys.change(call, _http(call).replies[self._given[call]], sent)
 
     def _reply(self, call: Step, equal: dict[Step, None], request: Request) -> Playback:
         replies = _http(call).replies

@@ -4,17 +4,21 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import TypeAlias
 from urllib.parse import parse_qsl, unquote, unquote_plus, urlsplit
 
 from spanlock.run.canonical import Json
 from spanlock.run.http import Request, json_body
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_-]{1,40}")
-_SHORTEST_KEY = 8
+SHORTEST_KEY = 8
+"""A shorter value could be part of any word."""
+
+Keys: TypeAlias = dict[str, tuple[str, ...]]
+"""By place: the names of the variables, of which several may hold one value."""
 
 
-def keys_in(request: Request) -> dict[str, tuple[str, ...]]:
-    """By place: the names of the variables, of which several may hold one value."""
+def keys_in(request: Request) -> Keys:
     if not request.secrets:
         return {}
     url, body = unquote(request.url), (request.body or b"").decode(errors="replace")
@@ -42,7 +46,7 @@ def is_a_header(place: str) -> bool:
 
 def _stands_out(key: str, text: str) -> bool:
     """A dummy may be so short that any word holds it."""
-    return len(key) >= _SHORTEST_KEY or bool(
+    return len(key) >= SHORTEST_KEY or bool(
         re.search(rf"(?<![\w-]){re.escape(key)}(?![\w-])", text)
     )
 
@@ -68,7 +72,7 @@ def _fields(request: Request, place: str, text: str) -> Iterator[tuple[str, str]
         data, raw = json_body(request), (request.body or b"").decode(errors="replace")
         named = parse_qsl(raw) if data is None else _texts_in(data, "")
     for name, value in named:
-        is_a_key = any(key in name for key in request.secrets if len(key) >= _SHORTEST_KEY)
+        is_a_key = any(key in name for key in request.secrets if len(key) >= SHORTEST_KEY)
         yield f"{place}.{name if _PLAIN_NAME.fullmatch(name) and not is_a_key else 'other'}", value
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from spanlock.dialects.call import Call
 from spanlock.dialects.http import bodies
 from spanlock.dialects.http.credentials import unsigned, unsigned_query
-from spanlock.dialects.http.keys import keys_in
+from spanlock.dialects.http.keys import SHORTEST_KEY, Keys
 from spanlock.protocols import json_rpc
 from spanlock.protocols.traffic import LOOKUP, address_of, host_name, is_made_once, needs_a_lookup
 from spanlock.run.canonical import Json, NotJsonError, as_data
@@ -68,7 +68,6 @@ _SECRET_IN_TEXT = re.compile(
 _END_OF_A_SECRETS_NAME = re.compile(r'(?:token|jwt|secret|key)[">=]')  # Far cheaper to look for.
 _SESSION_COOKIE = re.compile(r"sess|token|auth|csrf|xsrf|sid|jwt|secret|key", re.I)
 _EXPIRY = re.compile(r"\s*(?:expires|max-age)=", re.I)
-_SHORTEST_SECRET = 8
 _LONGEST_ARGUMENT = 40
 _A_KEY = "<key>"
 """Not its variable's name: where there are no real keys, several variables hold one dummy."""
@@ -107,7 +106,9 @@ def read_request(request: Request, known: Container[tuple[str, str]]) -> Call:
     )  # fmt: skip
 
 
-def read_response(call: Call, request: Request, response: Response, issuer: str) -> None:
+def read_response(
+    call: Call, request: Request, keys: Keys, response: Response, issuer: str
+) -> None:
     assert call.http is not None
     if (
         response.status in (0, 202)
@@ -139,7 +140,7 @@ def read_response(call: Call, request: Request, response: Response, issuer: str)
         encoding,
         ending,
         response.exception,
-        {} if call.http.is_optional else keys_in(request),
+        {} if call.http.is_optional else keys,
     )
     is_left = ending in ("abandoned", "cancelled")
     call.error = bodies.failure_of(reply)
@@ -166,7 +167,7 @@ def addresses_in(http: Http) -> list[str] | None:
 def looks_secret(value: str) -> bool:
     """Whether it can be replaced wherever it occurs, since no word could be taken for it."""
     has_digit = any(map(str.isdigit, value)) and not value.isdigit()
-    return len(value) >= (_SHORTEST_SECRET if has_digit else 12) and " " not in value
+    return len(value) >= (SHORTEST_KEY if has_digit else 12) and " " not in value
 
 
 class _Fields:
@@ -217,7 +218,7 @@ class _Fields:
 
     def _labelled(self, text: str) -> str:
         for value in self._variables:
-            if len(value) >= _SHORTEST_SECRET and value in text:
+            if len(value) >= SHORTEST_KEY and value in text:
                 self._note(value)
                 text = text.replace(value, _A_KEY)
         return text

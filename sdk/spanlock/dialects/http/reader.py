@@ -12,6 +12,7 @@ from spanlock.dialects.call import Call
 from spanlock.dialects.http import bodies, network
 from spanlock.dialects.http.credentials import Credentials, compared_headers, may_be_signed, path_of
 from spanlock.dialects.http.ids import IssuedIds
+from spanlock.dialects.http.keys import Keys, keys_in
 from spanlock.dialects.http.prompts import PromptReader
 from spanlock.dialects.shapes.params import read_usage
 from spanlock.dialects.shapes.prompts import PromptBook
@@ -43,10 +44,14 @@ class Sent:
     """None for an exchange."""
     body: Json
     credentials: Credentials
+    keys: Keys
+    """On the network: the environment's keys that it carries."""
 
     def copy(self) -> "Sent":
         """Reading a response fills in the call."""
-        return Sent(replace(self.call), self.request, self.route, self.body, self.credentials)
+        return Sent(
+            replace(self.call), self.request, self.route, self.body, self.credentials, self.keys
+        )
 
 
 class HttpReader:
@@ -75,7 +80,7 @@ class HttpReader:
     def read_request(self, request: Request) -> Sent:
         if request.to == "network":
             call = network.read_request(request, self._credentials)
-            return Sent(call, request, None, None, Credentials({}))
+            return Sent(call, request, None, None, Credentials({}), keys_in(request))
         try:
             return self._read_request(request, json_body(request))
         except (NotJsonError, RecursionError):  # Too deep to take apart, so its bytes are compared.
@@ -88,7 +93,7 @@ class HttpReader:
         )  # fmt: skip
         path = path_of(request.url)
         route = route_of(path, body) if request.method == "POST" else None
-        sent = Sent(call, request, route, body, Credentials(request.headers))
+        sent = Sent(call, request, route, body, Credentials(request.headers), {})
         sent.credentials.note_in(body)
         issuers: list[str] = []
         rest: dict[str, Json] = {
@@ -122,7 +127,7 @@ class HttpReader:
     def read_response(self, sent: Sent, response: Response, issuer: str) -> None:
         call, credentials = sent.call, sent.credentials
         if sent.request.to == "network":
-            network.read_response(call, sent.request, response, issuer)
+            network.read_response(call, sent.request, sent.keys, response, issuer)
             return
         assert call.http is not None
         headers = credentials.response_headers(response.headers)
