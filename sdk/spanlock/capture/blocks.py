@@ -1,11 +1,10 @@
 """Open recording blocks, and which of them each span belongs to."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from functools import wraps
 from typing import Any
 
 from opentelemetry import trace
@@ -22,13 +21,7 @@ from spanlock.capture.http import (
     Provider,
 )
 from spanlock.capture.otel_sdk import watch_logs, watch_spans
-from spanlock.capture.workers import (
-    Workers,
-    current_task,
-    current_worker,
-    shares_memory,
-    watch_workers,
-)
+from spanlock.capture.workers import Workers, current_task, current_worker, watch_workers
 from spanlock.dialects.reader import read_span
 from spanlock.dialects.shapes.prompts import PromptBook
 from spanlock.dialects.table import instrumentor_named
@@ -67,6 +60,8 @@ class Block:
         self.unclaimed_requests: list[str] = []
         self.not_captured: set[Notice] = set()
         self.key_variables = KeyVariables()
+        self.threads: set[threading.Thread] = set()
+        """Those that the block's code has started."""
         self._span_ids: list[int] = []
         self._strands: dict[object, int] = {}
         self._workers = Workers()
@@ -218,31 +213,28 @@ def note_inside(span_id: str) -> None:
 def watch_spans_and_pools(patches: Patches) -> None:
     watch_spans(patches, _on_start, _on_end)
     watch_logs(patches, _on_log)
-    _carry_into_thread_pools(patches)
-    watch_workers(patches)
+    watch_workers(patches, _on_thread, _in_this_block)
 
 
-def _carry_into_thread_pools(patches: Patches) -> None:
+def _on_thread(thread: threading.Thread) -> None:
+    block = current_block()
+    for owner in block.chain if block else ():
+        if has_block_context() or threading.current_thread() in owner.threads:
+            owner.threads.add(thread)
+
+
+def _in_this_block(work: Callable[..., Any]) -> Callable[..., Any]:
     """A pool's threads have no context, so work would go to whichever block is open by then."""
-    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+    block, tool = _current.get(), current_tool.get()
 
-    @wraps(submit)
-    def submit_in_block(
-        pool: ThreadPoolExecutor, work: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> Any:
-        block, tool = _current.get(), current_tool.get()
+    def work_in_block(*args: Any, **kwargs: Any) -> Any:
+        token, strand = _current.set(block), _pool_work.set(object())
+        inside = current_tool.set(tool)
+        try:
+            return work(*args, **kwargs)
+        finally:
+            _current.reset(token)
+            _pool_work.reset(strand)
+            current_tool.reset(inside)
 
-        def work_in_block(*args: Any, **kwargs: Any) -> Any:
-            token, strand = _current.set(block), _pool_work.set(object())
-            inside = current_tool.set(tool)
-            try:
-                return work(*args, **kwargs)
-            finally:
-                _current.reset(token)
-                _pool_work.reset(strand)
-                current_tool.reset(inside)
-
-        is_carried = block and shares_memory(pool)
-        return submit(pool, work_in_block if is_carried else work, *args, **kwargs)
-
-    patches.set(ThreadPoolExecutor, "submit", submit_in_block)
+    return work_in_block if block else work

@@ -114,20 +114,25 @@ class Workers:
                 ends[worker] = max(request.ended, worker.joined)
                 if worker.starter:
                     busy[worker.starter].append((worker.began, ends[worker], worker))
-        return {worker for spells in busy.values() for worker in _overlapped_by_none(spells)}
+        return {worker for periods in busy.values() for worker in _overlapped_by_none(periods)}
 
 
-def _overlapped_by_none(spells: list[tuple[float, float, _Worker | None]]) -> Iterator[_Worker]:
-    spells.sort(key=lambda spell: spell[0])
+def _overlapped_by_none(periods: list[tuple[float, float, _Worker | None]]) -> Iterator[_Worker]:
+    periods.sort(key=lambda period: period[0])
     busy_until: float = 0
-    next_starts = [*(began for began, _, _ in spells[1:]), inf]
-    for (began, ended, worker), next_start in zip(spells, next_starts, strict=True):
+    next_starts = [*(began for began, _, _ in periods[1:]), inf]
+    for (began, ended, worker), next_start in zip(periods, next_starts, strict=True):
         if worker and busy_until < began and ended < next_start:
             yield worker
         busy_until = max(busy_until, ended)
 
 
-def watch_workers(patches: Patches) -> None:
+def watch_workers(
+    patches: Patches,
+    on_thread: Callable[[threading.Thread], None],
+    carried: Callable[[Callable[..., Any]], Callable[..., Any]],
+) -> None:
+    """Both are called in the starter's context. `carried` gives what a pool runs for some work."""
     create_task = asyncio.BaseEventLoop.create_task
     start = threading.Thread.start
     submit: Callable[..., Any] = ThreadPoolExecutor.submit
@@ -143,13 +148,14 @@ def watch_workers(patches: Patches) -> None:
     @wraps(start)
     def start_watched(thread: threading.Thread) -> None:
         _workers[thread] = _Worker(_here(), _tick(), inf)
+        on_thread(thread)
         start(thread)
 
     @wraps(submit)
     def submit_watched(pool: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if not shares_memory(pool):
+        if type(pool).__name__ == "InterpreterPoolExecutor":  # It shares no memory.
             return submit(pool, work, *args, **kwargs)
-        worker = _Worker(_here(), _tick(), inf)
+        worker, work = _Worker(_here(), _tick(), inf), carried(work)
 
         def watched(*args: Any, **kwargs: Any) -> Any:
             _pool.work = worker
@@ -166,10 +172,6 @@ def watch_workers(patches: Patches) -> None:
     patches.set(ThreadPoolExecutor, "submit", submit_watched)
     patches.set(threading.Thread, "join", _joining(threading.Thread.join))
     patches.set(Future, "result", _joining(Future.result))
-
-
-def shares_memory(pool: object) -> bool:
-    return type(pool).__name__ != "InterpreterPoolExecutor"
 
 
 def _joining(wait: Callable[..., Any]) -> Callable[..., Any]:

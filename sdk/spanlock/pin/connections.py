@@ -76,7 +76,6 @@ def guard_sockets(patches: Patches) -> None:
     patches.set(ssl.SSLSocket, "write", _guarded_sending(ssl.SSLSocket.write))
     if hasattr(socket.socket, "sendmsg"):
         patches.set(socket.socket, "sendmsg", _guarded_message(socket.socket.sendmsg))
-    patches.set(threading.Thread, "start", _noting_started(threading.Thread.start))
     patches.set(socket.socket, "accept", _noting_accepted(socket.socket.accept))
     patches.where_possible("asyncio.proactor_events", _guard_proactor)
     patches.set(socket, "socketpair", setting(_is_pairing, True, socket.socketpair))
@@ -204,15 +203,6 @@ def _is_an_allowed_names(journal: Journal, address: str, port: object) -> bool:
             with suppress(OSError, UnicodeError):
                 setting(is_nested, True, socket.getaddrinfo)(name, port)  # This notes them.
     return _may_reach(journal, address, port)
-
-
-def _noting_started(start: Callable[..., Any]) -> Callable[..., Any]:
-    def noting(thread: threading.Thread) -> Any:
-        if journal := _own_journal():
-            journal.own_threads.add(thread)
-        return start(thread)
-
-    return noting
 
 
 def _noting_accepted(accept: Callable[..., Any]) -> Callable[..., Any]:

@@ -108,7 +108,7 @@ class Session:
                 block.sees_attempts = expected.manifest.attempts
             if controls is not None:
                 block.gate, journals[block] = controls.tools, controls.journal
-                block.provider = controls
+                block.provider, controls.journal.own_threads = controls, block.threads
                 block.key_variables.recorded = controls.journal.run.manifest.key_variables
                 stack.callback(journals.pop, block)
             elif self.reuse is not None:
