@@ -7,12 +7,18 @@ from typing import Any
 
 from spanlock.adapters.gate import note_pause
 from spanlock.patches import Patches
+from spanlock.run.values.forms import package_of
 
 _about_calls: deque[object] = deque(maxlen=256)
 
 
 def apply(patches: Patches) -> None:
     patches.where_possible("langgraph.pregel._loop", _patch_loops)
+
+
+def is_a_graphs_method(function: object) -> bool:
+    owner = type(getattr(function, "__self__", None))
+    return any(package_of(kind) == "langgraph" for kind in owner.__mro__)
 
 
 @contextmanager

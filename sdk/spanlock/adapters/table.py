@@ -35,6 +35,8 @@ class Adapter(NamedTuple):
     """For a client of tool servers: whether this call may come to it."""
     handles_itself: Callable[[Step], bool] = lambda tool: False
     """Whether a call that has no span reaches no function of the user's."""
+    takes_a_state: Callable[[object], bool] = lambda function: False
+    """Whether a function runs one of its graphs, which is given a state and a thread's id."""
 
 
 ADAPTERS = (
@@ -59,7 +61,7 @@ ADAPTERS = (
     Adapter(adk.apply),
     Adapter(autogen.apply),
     Adapter(crewai.apply),
-    Adapter(langgraph.apply),
+    Adapter(langgraph.apply, takes_a_state=langgraph.is_a_graphs_method),
     Adapter(llama_index.apply),
     Adapter(strands.apply),
     Adapter(smolagents.apply, is_running=smolagents.is_running),
@@ -90,6 +92,10 @@ def is_dispatching() -> bool:
 
 def is_handled_by_its_framework(tool: Step) -> bool:
     return any(adapter.handles_itself(tool) for adapter in ADAPTERS)
+
+
+def takes_a_state(function: object) -> bool:
+    return any(adapter.takes_a_state(function) for adapter in ADAPTERS)
 
 
 def is_a_frameworks_tool(entry: object) -> bool:

@@ -153,7 +153,8 @@ class CaseResult(Struct, kw_only=True):
         if self.stale and strict_freshness:
             self.end("stale", "; ".join(self.stale))
         elif worst and (is_open or worst.result == "failed"):
-            self.end(worst.result, str(worst).partition(": ")[2])
+            reason = f" ({worst.reason})" if worst.reason else ""
+            self.end(worst.result, printable(worst.name + reason))
         elif not is_open:
             return
         elif grades or self.comparison:

@@ -1,7 +1,7 @@
 """The result of a controlled replay."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from spanlock.comparison.difference import Divergence
@@ -81,7 +81,7 @@ class ControlledReplay(Execution):
             and step.parent not in skipped
         ]
         if outcome.divergences:
-            ran = _as_far_as_they_ran(ran, outcome.comparator.actual)
+            ran = [*_as_far_as_they_ran(ran, outcome.comparator.actual)]
         unseen = journal.run.manifest.boundary.not_captured
         self.live = (
             step_counts(ran)
@@ -97,6 +97,10 @@ class ControlledReplay(Execution):
     @property
     def was_interrupted(self) -> bool:
         return self._journal.was_interrupted
+
+    @property
+    def was_refused(self) -> bool:
+        return bool(self._journal.refusals)
 
     @property
     def is_frozen(self) -> bool:
@@ -116,6 +120,12 @@ class ControlledReplay(Execution):
     def standing_caveats(self) -> list[Notice]:
         unguarded = [Caveat.UNGUARDED()] if self._journal.plan.network else []
         return [Caveat.RECORDED_ANSWERS(), Caveat.SIDE_EFFECTS(), *unguarded]
+
+    @property
+    def main_caveats(self) -> list[Notice]:
+        """For a summary of many tests."""
+        live = Caveat.UNGUARDED if self._journal.plan.network else Caveat.SIDE_EFFECTS
+        return [Caveat.RECORDED_ANSWERS(), live()]
 
     @property
     def particular_caveats(self) -> list[Notice]:
@@ -213,13 +223,12 @@ class ControlledReplay(Execution):
         return misses + at_most(left, _MOST)
 
 
-def _as_far_as_they_ran(recorded: Sequence[Step], actual: Run) -> list[Step]:
+def _as_far_as_they_ran(recorded: Sequence[Step], actual: Run) -> Iterator[Step]:
     left = Counter((step.kind, step.name) for step in actual.steps if step.evidence != "requested")
-    ran = []
     for step in recorded:
-        left[step.kind, step.name] -= 1
-        ran += [step] if left[step.kind, step.name] >= 0 else []
-    return ran
+        if left[step.kind, step.name]:
+            left[step.kind, step.name] -= 1
+            yield step
 
 
 def _is_a_field(miss: Divergence) -> bool:

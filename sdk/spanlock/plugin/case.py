@@ -10,7 +10,7 @@ from spanlock.bundle.pending import PendingRuns
 from spanlock.comparison.effects import Left
 from spanlock.comparison.hints import Syntax
 from spanlock.comparison.outcome import Outcome
-from spanlock.comparison.report import FORMAT_1_NOTE, cause_line, unfit_to_record
+from spanlock.comparison.report import FORMAT_1_NOTE, unfit_to_record
 from spanlock.environment import shown, typed
 from spanlock.errors import SpanlockError
 from spanlock.grade.results import RECORD, REPLAY, CaseResult
@@ -282,7 +282,8 @@ def _compare(case: Case, run: Run) -> list[str]:
         return []
     if execution.verdict != "match":
         entry.is_pinned = replays and not case.task.plan.overrides
-        if execution.outcome.divergences and execution.cause == cause_line(execution.outcome):
+        was_refused = isinstance(execution, ControlledReplay) and execution.was_refused
+        if execution.outcome.divergences and not was_refused:
             describe_divergence(entry, execution.outcome, ran_live=not replays)
         return [execution.render(case.syntax(), colour=colour)]
     if result.status == "out of scope":
@@ -293,8 +294,7 @@ def _compare(case: Case, run: Run) -> list[str]:
     entry.warn(*map(Warn.NOT_COMPARED, execution.outcome.excused))
     entry.notes += [FORMAT_1_NOTE] if execution.outcome.comparator.predates_the_wire else []
     if isinstance(execution, ControlledReplay):
-        first, *_, last = execution.standing_caveats
-        entry.notes += [f"Controlled replay: {caveat}" for caveat in (first, last)]
+        entry.notes += [f"Controlled replay: {caveat}" for caveat in execution.main_caveats]
         entry.warn(*([] if case.task.plan.overrides else execution.particular_caveats))
     elif (scope := execution.outcome.scope).verdict == "mismatch":
         entry.warn(Warn.OTHER_SCOPE(scope.report))

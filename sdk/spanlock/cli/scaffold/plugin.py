@@ -20,6 +20,7 @@ import msgspec
 import pytest
 import time_machine
 
+from spanlock.adapters.table import takes_a_state
 from spanlock.cli.scaffold.findings import VARIABLE, Findings, Order, Probe
 from spanlock.cli.scaffold.signature import Parameter, given, leaves, parameters_of
 from spanlock.cli.scaffold.templates import marker
@@ -33,7 +34,6 @@ from spanlock.pin.replay import replay
 from spanlock.pin.result import ControlledReplay
 from spanlock.pin.tools.functions import find_functions
 from spanlock.run.masks import PRESETS
-from spanlock.run.values.forms import package_of
 
 # So that whatever the agent takes from the clock differs from the trace, as it will another day.
 _LATER = ((400 * 24 + 13) * 60 + 17) * 60 + 19
@@ -118,8 +118,7 @@ def _probed(module: ModuleType, order: Order) -> Findings:
     function = attrgetter(order.function)(module)
     homes = _homes_of(set(order.functions), module)
     classes: dict[str, type] = {}
-    owner = type(getattr(function, "__self__", None))
-    is_a_graph = any(package_of(kind) == "langgraph" for kind in owner.__mro__)
+    is_a_graph = takes_a_state(function)
     parameters = _GRAPH if is_a_graph else parameters_of(function, classes)
     probes = [Probe(given(parameters, with_defaults=False), takes_state=is_a_graph)]
     if given(parameters, with_defaults=True) != probes[0].parameters:
