@@ -33,6 +33,7 @@ from spanlock.run.summary import is_empty
 from spanlock.workflow.flow import Flow
 from spanlock.workflow.history import History, continues
 from spanlock.workflow.task import Task
+from spanlock.workflow.updating import require_real_tokens
 from spanlock.workflow.variation import tools_known_in
 
 
@@ -122,7 +123,7 @@ class Case:
             flow.privacy.rules,
             self.re_record(),
             is_recording=task.records,
-            reuse=flow.reuse(),
+            reuse=flow.reuse() or flow.token_guard(),
         )
 
     def _end(self, error: BaseException | None) -> None:
@@ -137,6 +138,8 @@ class Case:
                 pytest.fail(
                     "This run was stopped, so that the test can start again.", pytrace=False
                 )
+        elif reuse := self.block.session.reuse:
+            require_real_tokens(reuse.reused)
         if self.block.session.was_interrupted and isinstance(error, Exception | None):
             raised = f"\nThe agent then raised {type(error).__name__}." if error else ""
             raise pytest.fail.Exception(f"{self.judge()}{raised}", pytrace=False) from None
