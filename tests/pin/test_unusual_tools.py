@@ -533,3 +533,14 @@ def test_a_pause_comes_after_the_branches_beside_it(llm):
     app = graph.add_edge(START, "review").add_edge(START, "draft").compile(InMemorySaver())
     run, _ = captured(lambda: asyncio.run(app.ainvoke({}, THREAD)))
     assert [step.name for step in run.steps] == ["m", "approval"]
+
+
+def test_a_function_tool_still_gives_its_function_inside_a_block():
+    def look_up() -> str:
+        return "Found."
+
+    tool = agents.function_tool(look_up)
+    outside = getattr(tool, "__wrapped__", None)
+    with spanlock.record():
+        assert getattr(tool, "__wrapped__", None) is outside
+        assert not hasattr(agents.FunctionTool, "__wrapped__")

@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 from spanlock.adapters import openai_agents_builtins
@@ -52,6 +53,18 @@ def _patch_tools(module: Any, patches: Patches) -> None:
         vars(tool)[_FIELD] = invoker.real if isinstance(invoker, _Invoker) else invoker
 
     patches.set(module.FunctionTool, _FIELD, property(read, write))
+    if wrapped := vars(module.FunctionTool).get("__wrapped__"):
+        patches.set(module.FunctionTool, "__wrapped__", _WithOwnInvoker(wrapped))
+
+
+class _WithOwnInvoker:
+    """Around a descriptor of the SDK's, which fails unless it finds the invoker that it made."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __get__(self, tool: Any, owner: type) -> Any:
+        return self._real.__get__(None if tool is None else SimpleNamespace(**vars(tool)), owner)
 
 
 def _patch_approvals(module: Any, patches: Patches) -> None:
