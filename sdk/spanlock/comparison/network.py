@@ -26,8 +26,7 @@ def network_divergences(comparator: Comparator, *, strict: bool) -> list[Diverge
     expected, actual = comparator.expected, comparator.actual
     if not (expected.manifest.network and actual.manifest.network):
         return []
-    olds, news = compared_exchanges(comparator, expected), compared_exchanges(comparator, actual)
-    olds = [old for old in olds if not is_inside(old, expected, comparator.options.opaque)]
+    olds, news = _exchanges_of_both(comparator)
     partners = equal_requests(comparator, olds, news)
     taken = set(partners.values())
     missing = [old for old in olds if old not in partners]
@@ -71,6 +70,21 @@ def compared_exchanges(comparator: Comparator, run: Run) -> list[Step]:
     ]
 
 
+def writes_of_both(comparator: Comparator) -> tuple[list[Step], list[Step]]:
+    olds, news = (
+        [call for call in calls if call.http and call.http.writes]
+        for calls in _exchanges_of_both(comparator)
+    )
+    return olds, news
+
+
+def _exchanges_of_both(comparator: Comparator) -> tuple[list[Step], list[Step]]:
+    """Less those that the expected run made inside opaque steps, which did not run again."""
+    expected, opaque = comparator.expected, comparator.options.opaque
+    olds, news = (compared_exchanges(comparator, run) for run in (expected, comparator.actual))
+    return [old for old in olds if not is_inside(old, expected, opaque)], news
+
+
 def is_inside(call: Step, run: Run, steps: Collection[int]) -> bool:
     while steps and call.parent is not None:
         if call.parent in steps:
@@ -88,13 +102,17 @@ class _BeforeItsStep(Divergence):
 
 
 def at_exchange(call: Step, run: Run, level: Level, change: Change, mover: Mover) -> Divergence:
-    """One that nothing ties to a step is taken for the work of a tool that was running."""
-    if call.parent is not None:
-        return Divergence(call.parent, level, change, mover)
-    for step in run.steps:
-        if step.kind == "tool" and step.start <= call.start <= step.end:
-            return Divergence(step.index, level, change, mover)
+    if (step := maker_of(call, run)) is not None:
+        return Divergence(step.index, level, change, mover)
     return _BeforeItsStep(position_of(call, run), level, change, mover)
+
+
+def maker_of(call: Step, run: Run) -> Step | None:
+    """An exchange that nothing ties to a step is taken for the work of a tool that was running."""
+    if call.parent is not None:
+        return run.steps[call.parent]
+    tools = (step for step in run.steps if step.kind == "tool")
+    return next((tool for tool in tools if tool.start <= call.start <= tool.end), None)
 
 
 def credential_paths(run: Run) -> set[str]:

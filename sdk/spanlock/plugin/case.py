@@ -10,7 +10,7 @@ from spanlock.bundle.pending import PendingRuns
 from spanlock.comparison.effects import Left
 from spanlock.comparison.hints import Syntax
 from spanlock.comparison.outcome import Outcome
-from spanlock.comparison.report import FORMAT_1_NOTE, cause_line, unfit_to_record
+from spanlock.comparison.report import FORMAT_1_NOTE, unfit_to_record
 from spanlock.environment import shown, typed
 from spanlock.errors import SpanlockError
 from spanlock.grade.results import RECORD, REPLAY, CaseResult
@@ -33,6 +33,7 @@ from spanlock.run.summary import is_empty
 from spanlock.workflow.flow import Flow
 from spanlock.workflow.history import History, continues
 from spanlock.workflow.task import Task
+from spanlock.workflow.updating import require_real_tokens
 from spanlock.workflow.variation import tools_known_in
 
 
@@ -122,7 +123,7 @@ class Case:
             flow.privacy.rules,
             self.re_record(),
             is_recording=task.records,
-            reuse=flow.reuse(),
+            reuse=flow.reuse() or flow.token_guard(),
         )
 
     def _end(self, error: BaseException | None) -> None:
@@ -137,6 +138,8 @@ class Case:
                 pytest.fail(
                     "This run was stopped, so that the test can start again.", pytrace=False
                 )
+        elif reuse := self.block.session.reuse:
+            require_real_tokens(reuse.reused)
         if self.block.session.was_interrupted and isinstance(error, Exception | None):
             raised = f"\nThe agent then raised {type(error).__name__}." if error else ""
             raise pytest.fail.Exception(f"{self.judge()}{raised}", pytrace=False) from None
@@ -282,7 +285,8 @@ def _compare(case: Case, run: Run) -> list[str]:
         return []
     if execution.verdict != "match":
         entry.is_pinned = replays and not case.task.plan.overrides
-        if execution.outcome.divergences and execution.cause == cause_line(execution.outcome):
+        was_refused = isinstance(execution, ControlledReplay) and execution.was_refused
+        if execution.outcome.divergences and not was_refused:
             describe_divergence(entry, execution.outcome, ran_live=not replays)
         return [execution.render(case.syntax(), colour=colour)]
     if result.status == "out of scope":
@@ -293,8 +297,7 @@ def _compare(case: Case, run: Run) -> list[str]:
     entry.warn(*map(Warn.NOT_COMPARED, execution.outcome.excused))
     entry.notes += [FORMAT_1_NOTE] if execution.outcome.comparator.predates_the_wire else []
     if isinstance(execution, ControlledReplay):
-        first, *_, last = execution.standing_caveats
-        entry.notes += [f"Controlled replay: {caveat}" for caveat in (first, last)]
+        entry.notes += [f"Controlled replay: {caveat}" for caveat in execution.main_caveats]
         entry.warn(*([] if case.task.plan.overrides else execution.particular_caveats))
     elif (scope := execution.outcome.scope).verdict == "mismatch":
         entry.warn(Warn.OTHER_SCOPE(scope.report))
