@@ -7,6 +7,7 @@ import random
 import struct
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -182,8 +183,8 @@ class Api:
     path: str
     request: dict
     response: dict
-    stream: Reply
-    """The same response, in pieces."""
+    stream: Reply | None
+    """The same response, in pieces. None if the API has no stream."""
     steps: tuple = ("m", "weather")
 
 
@@ -273,6 +274,10 @@ APIS = {
         partial(ask_invoke, lambda data: data["generation"]), "/model/m/invoke", {"prompt": "Weather?", "max_gen_len": 9},
         {"generation": "One moment.", "stop_reason": "length"}, invoke_stream({"generation": "One "}, {"generation": "moment.", "stop_reason": "length"}), ("m",),
     ),
+    "titan on bedrock": Api(
+        partial(ask_invoke, lambda data: data.get("results", [data])[0]["outputText"]), "/model/m/invoke", {"inputText": "Weather?", "textGenerationConfig": {"maxTokenCount": 9}},
+        {"results": [{"outputText": "One moment.", "completionReason": "LENGTH"}]}, invoke_stream({"outputText": "One "}, {"outputText": "moment.", "completionReason": "LENGTH"}), ("m",),
+    ),
     "gemini": Api(
         ask_gemini, "/v1beta/models/m:generateContent",
         {"contents": [{"role": "user", "parts": [{"text": "Weather?"}]}], "generationConfig": {"temperature": 0.5},
@@ -320,7 +325,7 @@ both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stre
 
 
 def asking(api, provider, stream):
-    provider.gives(api.stream if stream else api.response)
+    provider.gives(api.stream if stream and api.stream else api.response)
     return partial(api.ask, provider.url, api.request, stream)
 
 
@@ -381,6 +386,20 @@ def edits(data, path=()):
         yield path, not data if isinstance(data, bool) else data + type(data)(1)
 
 
+def moves(data, path=()):
+    """Each field of an inner object, moved to the object around that."""
+    for key, item in data.items() if isinstance(data, dict) else enumerate(data):
+        if not isinstance(item, dict | list):
+            continue
+        for inner, edited in moves(item, (*path, key)):
+            (whole := copy.copy(data))[key] = edited
+            yield inner, whole
+        for moved in item.keys() - data.keys() if type(item) is type(data) is dict else ():
+            rest = {name: value for name, value in item.items() if name != moved}
+            outer = {name: value for name, value in data.items() if name != key}
+            yield (*path, key, moved), outer | ({key: rest} if rest else {}) | {moved: item[moved]}
+
+
 @pytest.mark.parametrize("name", [name for name in APIS if name != "mistral"])
 def test_no_edit_to_a_request_or_a_response_passes(name):
     api = APIS[name]
@@ -396,9 +415,11 @@ def test_no_edit_to_a_request_or_a_response_passes(name):
         for path, response in edits(api.response)
         if spanlock.compare(run, captured(partial(send, api.request, response))[0])
     ]
-    for path, request in edits(api.request):
-        with pytest.raises(spanlock.ReplayError), spanlock.replay(run, pin="model"):
-            send(request, api.response)
+    for path, request in (*edits(api.request), *moves(api.request)):
+        with suppress(spanlock.ReplayError):
+            with spanlock.replay(run, pin="model"):
+                send(request, api.response)
+            passed.append(path)
         passed += [path] if spanlock.compare(run, captured(partial(send, request, api.response))[0]) else []  # fmt: skip
     assert passed == []
 
@@ -518,7 +539,9 @@ def test_whatever_shape_a_body_has_it_is_recorded_and_replayed(name, tmp_path):
         return client.post(f"http://models.test{api.path}", content=json.dumps(request)).content
 
     for turn in range(45):
-        is_stream = turn % 3 == 2 and "vnd.amazon" not in str(api.stream.headers)
+        is_stream = (
+            turn % 3 == 2 and bool(api.stream) and "vnd.amazon" not in str(api.stream.headers)
+        )
         request = (
             with_junk(api.request, dice) if turn % 3 == 0 else api.request | {"stream": is_stream}
         )
@@ -541,7 +564,7 @@ def test_whatever_shape_a_body_has_it_is_recorded_and_replayed(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "right", "wrong"),
     [
-        ("ollama", {"options": {"temperature": 0}}, {"temperature": 0}),
+        ("llama on bedrock", {"messages": None, "prompt": "Hi."}, {"messages": None, "inputText": "Hi."}),
         ("anthropic", {"system": "Be brief."}, {"messages": [{"role": "system", "content": "Be brief."}, *user("Hi.")]}),
     ],
 )  # fmt: skip

@@ -23,6 +23,11 @@ from spanlock.run.message import Message, Part
 
 _OTHER_ENDINGS = ("stop_sequence", "guardrail_intervened", "content_filtered")
 _METRICS = "amazon-bedrock-invocationMetrics"
+_TOP_LEVEL = frozenset(
+    {"messages", "system", "toolConfig", "guardrailConfig", "promptVariables", "outputConfig"}
+    | {"additionalModelRequestFields", "additionalModelResponseFieldPaths", "requestMetadata"}
+    | {"performanceConfig", "serviceTier", "schemaVersion"}
+)
 
 
 class BedrockConverse(Protocol):
@@ -41,7 +46,7 @@ class BedrockConverse(Protocol):
         return True  # A managed prompt needs no messages.
 
     def read_request(self, body: Fields) -> Prompted:
-        body.flatten("inferenceConfig")
+        body.lift_settings("inferenceConfig", beside=_TOP_LEVEL)
         system, config = body.take_list("system"), body.take_fields("toolConfig")
         items = [{"role": "system", "content": system}] if system else []
         tools = []

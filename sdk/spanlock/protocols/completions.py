@@ -64,8 +64,12 @@ class BedrockText(Protocol):
         return isinstance(first(body, "prompt", "inputText", "message"), str)
 
     def read_request(self, body: Fields) -> Prompted:
-        body.flatten("textGenerationConfig")
-        return Prompted("", [body.take("prompt", "inputText", "message")], [], body)
+        field = next(key for key in ("prompt", "inputText", "message") if key in body)
+        text = body.take(field)
+        if field == "inputText":
+            body.lift_settings("textGenerationConfig", beside=set())
+        body.put_back("prompt_field", "" if field == "prompt" else field)  # A model reads only one.
+        return Prompted("", [text], [], body)
 
     def read_message(self, item: Json) -> Message:
         return self.message("user", [self.part(TEXT, item)])

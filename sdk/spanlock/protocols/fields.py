@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import TypeVar
 
 from spanlock.run.canonical import Json
@@ -76,10 +76,20 @@ class Fields(dict[str, Json]):
             del self[key]
 
     def flatten(self, *keys: str) -> None:
-        """Lift the settings that an API groups in one object, so that all APIs name them alike."""
+        """Lift the fields of an inner object, so that all APIs name them alike."""
         for key in keys:
             if isinstance(inner := self.get(key), dict) and not inner.keys() & self.keys():
                 self.update(Fields(self.pop(key)))
+
+    def lift_settings(self, *groups: str, beside: Set[str]) -> None:
+        """As `flatten`, for a request. A setting outside its group must not equal one inside.
+
+        So all but the fields known to stand `beside` the group go under `top_level`. To add to
+        those would change the fingerprints of released bundles.
+        """
+        others = {key: self.pop(key) for key in sorted(self.keys() - beside - {*groups})}
+        self.flatten(*groups)
+        self.put_back("top_level", others)
 
     def put_back(self, key: str, rest: Json) -> None:
         if rest not in _EMPTY:

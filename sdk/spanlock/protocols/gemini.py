@@ -14,6 +14,11 @@ from spanlock.run.message import REASONING, Message, Part
 
 _BLOCKED = ("SAFETY", "RECITATION", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "OTHER")
 _MODEL = r"/(?:models|tunedModels|endpoints)/(?P<model>[^/:]+)"
+_TOP_LEVEL = frozenset(
+    {"model", "contents", "tools", "labels", "store", "systemInstruction", "system_instruction"}
+    | {"toolConfig", "tool_config", "safetySettings", "safety_settings", "serviceTier"}
+    | {"cachedContent", "cached_content", "modelArmorConfig", "generateContentRequest"}
+)
 
 
 class Gemini(Protocol):
@@ -35,7 +40,7 @@ class Gemini(Protocol):
         return "contents" in body
 
     def read_request(self, body: Fields) -> Prompted:
-        body.flatten("generationConfig", "generation_config")
+        body.lift_settings("generationConfig", "generation_config", beside=_TOP_LEVEL)
         system = body.take_fields("systemInstruction", "system_instruction")
         items = [system | {"role": "system"}] if system else []
         items += listed(body.take("contents"))

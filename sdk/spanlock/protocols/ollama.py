@@ -10,9 +10,9 @@ from spanlock.protocols.streams import Event, merge
 from spanlock.run.canonical import Json
 from spanlock.run.message import MEDIA, REASONING, TEXT, Message
 
-_OWN = frozenset(
+_TOP_LEVEL = frozenset(
     {"model", "messages", "prompt", "suffix", "system", "template", "images", "tools", "format"}
-    | {"options", "stream", "keep_alive", "think", "raw", "context", "logprobs", "top_logprobs"}
+    | {"stream", "keep_alive", "think", "raw", "context", "logprobs", "top_logprobs"}
 )
 
 
@@ -33,9 +33,7 @@ class Ollama(OpenAIChat):
         return "model" in body and ("prompt" in body or super().recognises(body, model))
 
     def read_request(self, body: Fields) -> Prompted:
-        # The server passes over a setting that stands beside its options, and not among them.
-        body.put_back("outside_options", {key: body.pop(key) for key in sorted(body.keys() - _OWN)})
-        body.flatten("options")
+        body.lift_settings("options", beside=_TOP_LEVEL)
         if "prompt" in body and "messages" not in body:
             system = body.take_text("system")
             user = {"role": "user", "content": body.take("prompt"), "images": body.take("images")}
