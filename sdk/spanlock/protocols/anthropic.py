@@ -14,6 +14,7 @@ from spanlock.protocols.protocol import (
     json_or_text,
     keep_event,
     note_signature,
+    note_unless_text,
 )
 from spanlock.protocols.streams import Event, merge
 from spanlock.run import message as kinds
@@ -153,7 +154,8 @@ class Anthropic(Protocol):
         if kind.endswith("tool_result"):
             call_id, failed = fields.take_text("tool_use_id"), fields.take("is_error") is True
             if kind == "tool_result":
-                return self.result(fields.take("content"), call_id, fields, failed=failed)
+                note_unless_text(fields, value := fields.take("content"))
+                return self.result(value, call_id, fields, failed=failed)
             failed = failed or str(dig(fields, "content", "type")).endswith("_error")
             return self.whole_part(kinds.HOSTED_RESULT, fields, id=call_id, failed=failed)
         if kind in ("image", "document"):

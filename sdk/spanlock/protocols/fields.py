@@ -82,13 +82,17 @@ class Fields(dict[str, Json]):
                 self.update(Fields(self.pop(key)))
 
     def lift_settings(self, *groups: str, beside: Set[str]) -> None:
-        """As `flatten`, for a request. A setting outside its group must not equal one inside.
+        """As `flatten`, for a request. A field outside the group must not equal one inside.
 
         So all but the fields known to stand `beside` the group go under `top_level`. To add to
         those would change the fingerprints of released bundles.
         """
         others = {key: self.pop(key) for key in sorted(self.keys() - beside - {*groups})}
-        self.flatten(*groups)
+        for group in groups:
+            settings = self.take_fields(group)
+            for key in settings.keys() - beside - self.keys():
+                self[key] = settings.pop(key)
+            self.put_back(group, dict(settings))
         self.put_back("top_level", others)
 
     def put_back(self, key: str, rest: Json) -> None:

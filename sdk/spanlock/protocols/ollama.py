@@ -23,7 +23,7 @@ class Ollama(OpenAIChat):
     framing = "lines"
     streams_by_default = True
     joined = frozenset({"content", "thinking", "response"})
-    needs_call_ids = False
+    needs_call_ids = arguments_are_text = False
     usual_endings = ("stop", "stop")
     in_request = Volatile("stream keep_alive")
     in_block = Volatile("*.index")

@@ -12,6 +12,7 @@ from spanlock.protocols.protocol import (
     Protocol,
     keep_event,
     note_signature,
+    note_unless_text,
 )
 from spanlock.protocols.streams import Event, merge
 from spanlock.run import message as kinds
@@ -34,6 +35,7 @@ class OpenAIChat(Protocol):
         {"content", "text", "refusal", "arguments", "input", "transcript", "data"}
         | {"reasoning", "reasoning_content", "summary", "signature"}
     )
+    arguments_are_text = True
     in_request = BOOKKEEPING + "usage"
     in_block = Volatile(
         "cache_control index *.index channel *signature reasoning_details.id "
@@ -59,6 +61,7 @@ class OpenAIChat(Protocol):
         role = fields.take_text("role") or "assistant"
         if role in ("tool", "function"):
             value, call_id = fields.take("content"), fields.take_text("tool_call_id")
+            note_unless_text(fields, value)
             return Message("tool", (self.result(value, call_id, fields),))
         parts = []
         if thought := self.take_reasoning(fields):

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Mapping
 from spanlock.protocols.answer import Answer, is_call, text_of
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.openai_chat import BOOKKEEPING
-from spanlock.protocols.protocol import Answered, Prompted, Protocol, keep_event, note_signature
+from spanlock.protocols.protocol import (
+    Answered,
+    Prompted,
+    Protocol,
+    keep_event,
+    note_signature,
+    note_unless_text,
+)
 from spanlock.protocols.streams import Event
 from spanlock.run import message as kinds
 from spanlock.run.canonical import Json, as_data
@@ -43,6 +50,7 @@ class OpenAIResponses(Protocol):
     routes = (r"/responses$",)
     side_route = r"/responses/(?:input_tokens|compact)$|/conversations(?:/[^/]+/items)?$"
     usual_endings = ("completed", "completed")
+    arguments_are_text = True
     in_request = BOOKKEEPING
     in_block = Volatile("id status logprobs authorization headers created_by")
     in_response = BOOKKEEPING + (
@@ -184,6 +192,8 @@ class OpenAIResponses(Protocol):
             return [self.whole_part(kinds.HOSTED_RESULT, fields, kind.removesuffix("_output"))]
         if kind.endswith("_output"):
             call_id, failed = fields.take_text("call_id"), fields.get("status") == "failed"
+            if kind == "function_call_output":
+                note_unless_text(fields, fields.get("output"))
             return [self.result(fields.take("output", "tools"), call_id, fields, failed=failed)]
         return [self.whole_part(kinds.OTHER, fields, kind)]
 

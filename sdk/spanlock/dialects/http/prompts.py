@@ -90,6 +90,8 @@ def _messages(protocol: Protocol, item: Json) -> list[Message]:
         message = protocol.read_message(item)
     except UNKNOWN_SHAPE:
         return [Message("user", (Part(OTHER, content_of(item)),))]
+    if message.parts_of(TOOL_CALL):
+        message = replace(message, parts=tuple(_with_flaws(protocol, one) for one in message.parts))
     if message.role not in ("user", "tool", "function") and message.parts_of(TOOL_RESULT):
         # A result loses its message's role, and no provider takes one from this speaker.
         role = Part(OTHER, content_of({"role": message.role}))
@@ -98,3 +100,15 @@ def _messages(protocol: Protocol, item: Json) -> list[Message]:
         replace(one, role="user") if one.role == "tool" and not one.parts_of(TOOL_RESULT) else one
         for one in split_results(message.role, list(message.parts), message.name)
     ]
+
+
+def _with_flaws(protocol: Protocol, part: Part) -> Part:
+    """A provider refuses a call in the history for these, which equality would pass over."""
+    if part.type != TOOL_CALL:
+        return part
+    flaws = {"call_id": "(none)"} if protocol.needs_call_ids and not part.id else {}
+    is_text = isinstance(part.content.value, str)
+    if is_text != protocol.arguments_are_text:
+        flaws["arguments_type"] = "text" if is_text else "object"
+    details = (part.details.value if part.details else {}) | flaws
+    return replace(part, details=content_of(details)) if flaws else part
