@@ -11,17 +11,17 @@ from spanlock.assemble.intake import carries_content
 from spanlock.otlp import ids
 from spanlock.otlp.endpoint import Endpoint, Limit, Reason, RefusalError, Signal
 from spanlock.run.span import Log, Span
-from spanlock_collector.logs import Muffled
+from spanlock_collector.logs import ThrottledLog
 from spanlock_collector.metrics import Metrics
-from spanlock_collector.reading import bears_on_a_verdict
 from spanlock_collector.reporter import Reporter
 from spanlock_collector.spool.database import SpoolError
 from spanlock_collector.spool.fragments import fragments_of
 from spanlock_collector.spool.spool import Spool
+from spanlock_collector.spooled_run import bears_on_a_verdict
 
 _TROUBLE_SECONDS = 5
 _LARGE_BYTES = 4 << 20
-_log = Muffled(logging.getLogger(__name__))
+_log = ThrottledLog(logging.getLogger(__name__))
 
 
 class SpoolingEndpoint(Endpoint):

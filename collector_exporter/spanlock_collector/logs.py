@@ -25,7 +25,7 @@ def start_logging() -> None:
     logging.getLogger("spanlock_collector").setLevel(logging.INFO)
 
 
-class Muffled:
+class ThrottledLog:
     """Says a thing that keeps happening only now and then."""
 
     def __init__(self, logger: logging.Logger) -> None:

@@ -37,7 +37,7 @@ class Metrics:
             lambda: spool.traces.items
         )
         gauge("backlog_files", "Changes that wait for the output.").set_function(
-            lambda: spool.outbox.errands
+            lambda: spool.outbox.changes
         )
         gauge("backlog_bytes", "What counts against --max-spool.").set_function(lambda: spool.size)
 

@@ -14,10 +14,10 @@ from spanlock_collector.batch import Batch
 from spanlock_collector.config import Config
 from spanlock_collector.metrics import Metrics
 from spanlock_collector.raw_spans import scrubbed_files
-from spanlock_collector.reading import Reading
 from spanlock_collector.ready_runs import Selection
 from spanlock_collector.spool.spool import Spool
-from spanlock_collector.spool.traces import Waiting
+from spanlock_collector.spool.traces import WaitingTrace
+from spanlock_collector.spooled_run import SpooledRun
 from spanlock_collector.verdicts import LoneVerdict
 
 _NOT_KEPT = "It is not kept, as aside/ may hold only a quarter of --max-spool."
@@ -36,30 +36,30 @@ class Packer:
 
     def pack(self, selection: Selection) -> None:
         batch = self._batch(selection)
-        readings = [reading for reading, _ in (*selection.ripe, *selection.late)]
-        done = {trace.id: trace for reading in readings for trace in reading.traces}
+        spooled_runs = [spooled for spooled, _ in (*selection.ready, *selection.late)]
+        done = {trace.id: trace for spooled in spooled_runs for trace in spooled.traces}
         for trace, error in batch.failed:
             done[trace.id] = trace
             # Another library's message may quote the trace's content.
             cause = error if isinstance(error, SpanlockError) else type(error).__name__
             self._set_aside(trace, "failed", f"could not be made a run ({cause})")
-        for reading in batch.late:
-            self._set_aside(reading.traces[0], "late", "grew after its run was written")
-        number = min(t.last_parcel if t.first is None else t.first for t in done.values())
+        for spooled in batch.late:
+            self._set_aside(spooled.traces[0], "late", "grew after its run was written")
+        number = min(t.last_fragment if t.first is None else t.first for t in done.values())
         with self._spool.database.transaction():
-            for errand in batch.errands:
-                self._spool.outbox.add(errand, number)
+            for change in batch.changes:
+                self._spool.outbox.add(change, number)
             self._spool.ledger.add(batch.written)
             self._spool.traces.remove(list(done.values()))
             # Before the backlog is seen to fall, so that the metrics always add up.
-            self._spool.database.on_commit.insert(0, lambda: self._count(batch, readings))
+            self._spool.database.on_commit.insert(0, lambda: self._count(batch, spooled_runs))
 
     def pack_drafts(self, selection: Selection) -> int:
         """Write runs but keep their spans, so that the next start can finish them."""
         batch = self._batch(selection)
         with self._spool.database.transaction():
-            for errand in batch.errands:
-                self._spool.outbox.add(errand, is_draft=errand.action == "write")
+            for change in batch.changes:
+                self._spool.outbox.add(change, is_draft=change.action == "write")
         return len(batch.manifests)
 
     def _batch(self, selection: Selection) -> Batch:
@@ -69,7 +69,7 @@ class Packer:
             BlockStore(store).put(batch.blocks)  # First, so that no run is ever without them.
         return batch
 
-    def _set_aside(self, trace: Waiting, reason: str, what: str) -> None:
+    def _set_aside(self, trace: WaitingTrace, reason: str, what: str) -> None:
         files = scrubbed_files(
             partial(self._spool.traces.fragments, trace), self._config.privacy.rules
         )
@@ -79,12 +79,12 @@ class Packer:
         where = f"To look at it: spanlock doctor {folder}" if folder else _NOT_KEPT
         _log.warning("The trace %s %s. %s", trace.id, what, where)
 
-    def _count(self, batch: Batch, readings: list[Reading]) -> None:
+    def _count(self, batch: Batch, spooled_runs: list[SpooledRun]) -> None:
         self._metrics.runs.inc(len(batch.manifests))
         reasons = [gap.reason for manifest in batch.manifests for gap in manifest.gaps]
         self._metrics.limits.labels("open_spans").inc(len(Cause.TOO_MANY_OPEN.among(reasons)))
         self._metrics.limits.labels("pattern").inc(len(batch.costly))
-        self._metrics.duplicates.inc(sum(reading.duplicates for reading in readings))
+        self._metrics.duplicates.inc(sum(spooled.duplicates for spooled in spooled_runs))
         for reason, count in batch.skipped.items():
             self._metrics.skipped.labels(reason).inc(count)
         judged: list[Manifest | LoneVerdict] = [*batch.manifests, *batch.lone]

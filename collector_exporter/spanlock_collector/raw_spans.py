@@ -12,7 +12,7 @@ from spanlock.run.canonical import Json, as_data
 from spanlock.run.content import Content
 from spanlock.run.places import place_at
 from spanlock.run.privacy.scrubbing import Scrubber, ScrubRules
-from spanlock.run.rewriting import Collector
+from spanlock.run.rewriting import ContentLister
 from spanlock.run.span import Attributes, Event, Log, Span
 from spanlock_collector.spool.fragments import items_of
 
@@ -47,7 +47,7 @@ class _SpanScrubber:
         self._scrubbers = [Scrubber(ScrubRules(fields, hooks)) for hooks in (rules.hooks, ())]
 
     def learn_from(self, intake: Intake) -> None:
-        contents = Collector().new_in(build_run(intake, "collector", intake.calls()))
+        contents = ContentLister().new_in(build_run(intake, "collector", intake.calls()))
         for scrubber in self._scrubbers:
             scrubber.learn(contents)
 

@@ -15,7 +15,7 @@ from spanlock.run.manifest import unseen_steps
 from spanlock.run.notices import Cause
 from spanlock.run.run import Run, with_manifest
 from spanlock_collector.layout import EFFORT, files_until, open_output
-from spanlock_collector.spool.outbox import Errand
+from spanlock_collector.spool.outbox import OutputChange
 from spanlock_collector.spool.spool import Spool
 
 LATE = unseen_steps(Cause.LATE_SPANS())
@@ -43,9 +43,9 @@ class Uploader:
         failures: dict[str, SpanlockError] = {}
         for queued in self._spool.outbox.queue():
             if queued.partition not in failures:
-                errand = self._spool.outbox.errand(queued)
+                change = self._spool.outbox.change(queued)
                 try:
-                    self._carry_out(errand)
+                    self._carry_out(change)
                 except SpanlockError as error:
                     failures[queued.partition] = error
                 else:
@@ -65,15 +65,15 @@ class Uploader:
             self.output.delete(name)
             _log.info("Deleted %s, which is past --retention", self.output.shown_name(name))
 
-    def _carry_out(self, errand: Errand) -> None:
-        if errand.action == "write":
-            self._write(errand.file, errand.data)
-            _log.info("Wrote %s", self.output.shown_name(errand.file))
-        elif errand.action == "mark":
-            self._mark(errand)
+    def _carry_out(self, change: OutputChange) -> None:
+        if change.action == "write":
+            self._write(change.file, change.data)
+            _log.info("Wrote %s", self.output.shown_name(change.file))
+        elif change.action == "mark":
+            self._mark(change)
         else:
-            self.output.delete(errand.file)
-            self.output.settle(errand.file)
+            self.output.delete(change.file)
+            self.output.settle(change.file)
 
     def _write(self, name: str, data: bytes) -> None:
         self.output.write(name, data)
@@ -83,23 +83,23 @@ class Uploader:
         self.output.write(probe := f"{folder}.probe-{self._spool.id}", b"probe")
         self.output.delete(probe)
 
-    def _mark(self, errand: Errand) -> None:
-        data, shown = self.output.read(errand.file), self.output.shown_name(errand.file)
+    def _mark(self, change: OutputChange) -> None:
+        data, shown = self.output.read(change.file), self.output.shown_name(change.file)
         if data is None:
             if self.output.local:  # One that is out of reach looks empty, but cannot be made.
-                self._probe(errand.file.rpartition("/")[0] + "/")
+                self._probe(change.file.rpartition("/")[0] + "/")
             return
         try:
             runs = list(from_bytes(data, shown))
         except SpanlockError:  # No reader takes it, so it misleads none.
             _log.warning("Cannot mark a run in %s, which is damaged.", shown)
             return
-        wanted = set(errand.data.decode().split())
+        wanted = set(change.data.decode().split())
         if unmarked := [
             run for run in runs if run.manifest.run_id in wanted and LATE not in run.manifest.gaps
         ]:
             marked = {run: _with_late_spans(run) for run in unmarked}
-            self._write(errand.file, to_bytes(map(marked.get, runs, runs), effort=EFFORT))
+            self._write(change.file, to_bytes(map(marked.get, runs, runs), effort=EFFORT))
             _log.info("Marked %s in %s as having a gap", counted(len(unmarked), "run"), shown)
 
 

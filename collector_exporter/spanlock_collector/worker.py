@@ -8,7 +8,7 @@ from collections.abc import Callable
 from spanlock.errors import SpanlockError
 from spanlock_collector.baseline_folder import BaselineFolder
 from spanlock_collector.config import Config
-from spanlock_collector.logs import Muffled
+from spanlock_collector.logs import ThrottledLog
 from spanlock_collector.metrics import Metrics
 from spanlock_collector.packing import Packer
 from spanlock_collector.ready_runs import ReadyRuns
@@ -22,7 +22,7 @@ _BEAT_SECONDS = 2
 _FIRST_REPORT_SECONDS = 5
 _HOUR = 3600
 _logger = logging.getLogger(__name__)
-_log = Muffled(_logger)
+_log = ThrottledLog(_logger)
 
 
 class Worker:
@@ -105,7 +105,7 @@ class Worker:
         spool, now = self._spool, time.monotonic()
         # With nothing else left to make room, the clock must run, or the spool stays full.
         is_stuck = self._uploader.is_partly_blocked and spool.outbox.size < spool.traces.size
-        awaits_output = spool.outbox.errands and not is_stuck and self._trouble()
+        awaits_output = spool.outbox.changes and not is_stuck and self._trouble()
         spool.clock.run(self._is_known and not awaits_output)
         if self._baselines and (now >= self._next_look or self._baselines.must_reload):
             self._baselines.current()
@@ -131,7 +131,7 @@ class Worker:
 
     def _sweep(self, *, draining: bool) -> bool:
         selection = self._ready_runs.gather(draining=draining)
-        if selection.ripe or selection.late or selection.failed:
+        if selection.ready or selection.late or selection.failed:
             self._packer.pack(selection)
         return selection.has_more
 
@@ -141,7 +141,7 @@ class Worker:
                 self._next_expiry = time.monotonic() + _HOUR  # A failure must not stop the rest.
                 self._uploader.expire(self._config.retention)
             # A gate that takes this collector for stopped relies on the drafts that it left.
-            if self._spool.outbox.errands and self._is_known:
+            if self._spool.outbox.changes and self._is_known:
                 self._uploader.deliver()
         except SpanlockError:
             self._metrics.output_errors.inc()

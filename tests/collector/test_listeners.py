@@ -10,7 +10,7 @@ import grpc
 import pytest
 import trustme
 
-from spanlock.otlp import crowd
+from spanlock.otlp import senders
 from spanlock.otlp.endpoint import Endpoint
 from spanlock.otlp.over_grpc import GrpcListener
 from spanlock.otlp.over_http import HttpListener
@@ -86,7 +86,7 @@ def test_stalled_senders_keep_their_place_while_others_are_served(connect, endpo
 def test_past_a_limit_the_quietest_is_told_to_retry(
     limit, setting, value, words, connect, endpoint, monkeypatch
 ):
-    monkeypatch.setattr(crowd, setting, value)
+    monkeypatch.setattr(senders, setting, value)
     stalled = connect(WHOLE[:-9])
     until(lambda: reply_to(connect(WHOLE))[0] == 200 and endpoint.limits)
     status, message = reply_to(stalled)
@@ -120,7 +120,7 @@ def test_a_handshake_that_never_comes_holds_up_no_other(endpoint, stack, tmp_pat
 
 
 def test_grpc_calls_whose_bodies_stall_hold_up_no_other(endpoint, stack, monkeypatch):
-    monkeypatch.setattr(crowd, "MOST_CONNECTIONS", 30)
+    monkeypatch.setattr(senders, "MOST_CONNECTIONS", 30)
     listener, released = GrpcListener(endpoint, "127.0.0.1", 0), threading.Event()
     stack.callback(listener.stop)
     address, options = f"127.0.0.1:{listener.port}", [("grpc.enable_http_proxy", 0)]

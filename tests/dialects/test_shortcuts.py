@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanlock.dialects.shapes.messages import read_messages
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.standard import standard_messages
 from spanlock.dialects.table import DIALECTS
 from spanlock.formats.files import streams
@@ -61,12 +61,12 @@ def test_a_field_beyond_the_standard_is_left_to_the_plain_reader():
 @seeded
 @given(st.lists(st.tuples(st.integers(0, 3), words, st.sampled_from([1, 9000])), max_size=8))
 def test_a_prompt_is_the_same_whatever_was_read_before(edits):
-    book, history = PromptBook(), []
+    book, history = PromptCache(), []
     for dropped, word, length in edits:
         del history[len(history) - dropped // 2 :]
         history.append(text("assistant" if dropped % 2 else "user", "." + word * length))
         raw = json.dumps(history, ensure_ascii=False)
-        plain = PromptBook().extend(None, read_messages(history))
+        plain = PromptCache().extend(None, read_messages(history))
         assert book.from_json(None, raw).fingerprint() == plain.fingerprint()
 
 
@@ -74,7 +74,7 @@ def shows_signs(span, signs):
     return (
         any(fnmatchcase(span.instrumentor, name) for name in signs.instrumentors)
         or any(key in span.attributes for key in signs.attributes)
-        or (signs.shown_by and signs.shown_by(span))
+        or (signs.matches and signs.matches(span))
     )
 
 
@@ -85,6 +85,8 @@ def test_a_span_gets_every_dialect_whose_signs_it_shows():
         for item in read_trace_file(streams.decompressed(iter([path.read_bytes()]), "f"), "f")
         if isinstance(item, Span)
     ]
-    picked = [(*(one for one in DIALECTS.all if shows_signs(span, one.SIGNS)),) for span in spans]
+    picked = [
+        (*(one for one in DIALECTS.all if shows_signs(span, one.CONVENTION)),) for span in spans
+    ]
     assert [DIALECTS.of(span).dialects for span in spans] == picked
     assert len({dialect for dialects in picked for dialect in dialects}) > 10

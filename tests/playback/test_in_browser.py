@@ -381,7 +381,8 @@ def support_run(is_changed):
         refund = {"amount": 90, "why": "came late and wet"} if is_odd else REFUND
         turns = [
             [("get_order", {"task": task}, order(task)), ("get_policy", {}, "Refund it.")],
-            [("refund", refund, f"Receipt {2 if is_odd else 1}")] + [("mail", {}, "Sent")] * is_odd,
+            [("refund", refund, f"Receipt {2 if is_odd else 1}")]
+            + [("mail", {}, "SentRequest")] * is_odd,
         ]
         history = [text("system", "Be fair."), text("user", f"Task {task}")]
         for calls in turns:

@@ -110,14 +110,14 @@ def grown(tree):
     """Capitals are agents, and the other letters tools."""
     trace = Trace(seed=0)
 
-    def plant(nodes, parent, start, width):
+    def build_tree(nodes, parent, start, width):
         for number, (name, inner) in enumerate(nodes):
             began = start + (number + 0.1) * width / 3
             make = trace.agent if name.isupper() else trace.tool
             span = make(name, parent=parent, at=(began, began + width / 4))
-            plant(inner, span, began, width / 4)
+            build_tree(inner, span, began, width / 4)
 
-    plant([("a", []), ("b", tree)], None, 0, 10**6)
+    build_tree([("a", []), ("b", tree)], None, 0, 10**6)
     return trace.run()
 
 

@@ -17,7 +17,7 @@ from spanlock.run.places import ANSWER
 from spanlock.run.privacy.fields import Fields
 from spanlock.run.privacy.scrubbing import Scrubber, ScrubRules, scrubbed
 from spanlock.run.privacy.sealing import Key, Sealer
-from spanlock.run.rewriting import Collector, Inventory
+from spanlock.run.rewriting import ContentLister, Inventory
 from support.spans import Trace, chat
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -92,7 +92,7 @@ def test_an_inventory_has_each_value_that_a_rewriter_reaches():
     runs = [run for file in files for run in spanlock.load_all(file)]
     assert len(runs) > 20
     for run in runs:
-        assert set(Inventory(run).values) == {content for content, _ in Collector().new_in(run)}
+        assert set(Inventory(run).values) == {content for content, _ in ContentLister().new_in(run)}
 
 
 def test_a_value_that_was_cleared_is_searched_again_under_other_rules():

@@ -14,6 +14,7 @@ FORMAT_VERSION = 2
 _APPLICATION_ID = 0x53504C4B  # SPLK
 _ROWS_AT_ONCE = 128
 
+# `parcels` holds the fragments. Released spools have that name.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE parcels (id INTEGER PRIMARY KEY AUTOINCREMENT, trace TEXT, start INTEGER, data BLOB);

@@ -10,7 +10,7 @@ MEMORY_SECONDS = 24 * 3600
 _ID_BYTES = 8
 
 
-class Written(NamedTuple):
+class LedgerEntry(NamedTuple):
     trace: str
     file: str | None
     """None for a run that was left out on purpose."""
@@ -28,22 +28,24 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, entries: Sequence[Written]) -> None:
+    def add(self, entries: Sequence[LedgerEntry]) -> None:
         now = time.time()
         self._database.with_rows(
             "INSERT OR REPLACE INTO written (trace, file, run, label, seen, at) {}",
             [(*entry, now) for entry in entries],
         )
 
-    def of_traces(self, traces: Iterable[str]) -> dict[str, Written]:
+    def of_traces(self, traces: Iterable[str]) -> dict[str, LedgerEntry]:
         return {entry.trace: entry for entry in self._where("trace", traces)}
 
-    def of_label(self, label: str) -> list[Written]:
+    def of_label(self, label: str) -> list[LedgerEntry]:
         return self._where("label", [label])
 
     def expire(self) -> None:
         self._database.query("DELETE FROM written WHERE at < ?", time.time() - MEMORY_SECONDS)
 
-    def _where(self, column: str, values: Iterable[str]) -> list[Written]:
+    def _where(self, column: str, values: Iterable[str]) -> list[LedgerEntry]:
         query = f"SELECT trace, file, run, label, seen FROM written WHERE {column} IN ({{}})"
-        return [Written(*row) for row in self._database.with_rows(query, [(v,) for v in values])]
+        return [
+            LedgerEntry(*row) for row in self._database.with_rows(query, [(v,) for v in values])
+        ]

@@ -9,7 +9,7 @@ from spanlock_collector.spool.aside import Aside
 from spanlock_collector.spool.clock import IdleClock
 from spanlock_collector.spool.database import Database
 from spanlock_collector.spool.ledger import Ledger
-from spanlock_collector.spool.outbox import Outbox, Queued
+from spanlock_collector.spool.outbox import Outbox, QueuedChange
 from spanlock_collector.spool.traces import WaitingTraces
 
 _ASIDE_SHARE = 4
@@ -62,5 +62,5 @@ class Spool:
         return None
 
 
-def _newest_first(queued: Queued) -> int:
+def _newest_first(queued: QueuedChange) -> int:
     return -queued.number

@@ -17,7 +17,7 @@ _SELECT = (
 _ADD_UP = "items = items + excluded.items, bytes = bytes + excluded.bytes"
 
 
-class Waiting(NamedTuple):
+class WaitingTrace(NamedTuple):
     """A trace as it was when it was listed."""
 
     id: str
@@ -27,7 +27,7 @@ class Waiting(NamedTuple):
     """A digest of its --group-by attribute."""
     items: int
     size: int
-    last_parcel: int
+    last_fragment: int
     received: float
     """When it last grew, by the wall clock."""
     first: int | None
@@ -83,11 +83,11 @@ class WaitingTraces:
                 )
             self._count_on_commit(sums)
 
-    def idle_since(self, moment: float, most: int, most_bytes: int) -> list[Waiting]:
+    def idle_since(self, moment: float, most: int, most_bytes: int) -> list[WaitingTrace]:
         """The longest idle of those not held, in whole groups, up to about that size."""
-        found: dict[str, Waiting] = {}
+        found: dict[str, WaitingTrace] = {}
         query = f"{_SELECT} WHERE held = 0 AND heard <= ? ORDER BY heard, rowid LIMIT ?"
-        for trace in map(Waiting._make, self._database.query(query, moment, most)):
+        for trace in map(WaitingTrace._make, self._database.query(query, moment, most)):
             if most_bytes <= 0:
                 break
             for member in () if trace.id in found else self._group_of(trace):
@@ -95,7 +95,7 @@ class WaitingTraces:
                 most_bytes -= member.size
         return list(found.values())
 
-    def earliest_start(self, besides: Sequence[Waiting]) -> int | None:
+    def earliest_start(self, besides: Sequence[WaitingTrace]) -> int | None:
         """Of the traces that are not held."""
         known = {trace.id for trace in besides}
         query = (
@@ -117,7 +117,7 @@ class WaitingTraces:
             "trace FROM traces WHERE first IS NOT NULL GROUP BY owner"
         )
 
-    def hold(self, traces: Sequence[Waiting]) -> None:
+    def hold(self, traces: Sequence[WaitingTrace]) -> None:
         """Leave them out of `idle_since` until they grow."""
         self._database.with_rows(
             "UPDATE traces SET held = 1 WHERE (trace, heard, items) IN ({})",
@@ -130,9 +130,9 @@ class WaitingTraces:
     def release(self) -> None:
         self._database.query("UPDATE traces SET held = 0 WHERE held = 1")
 
-    def fragments(self, trace: Waiting) -> Iterator[tuple[int, bytes]]:
+    def fragments(self, trace: WaitingTrace) -> Iterator[tuple[int, bytes]]:
         """Each with its number: logs first, then by time. A large trace comes piece by piece."""
-        query, values = self._database.query, (trace.id, trace.last_parcel)
+        query, values = self._database.query, (trace.id, trace.last_fragment)
         where = "FROM parcels WHERE trace = ? AND id <= ? ORDER BY start, id"
         if trace.size < _SMALL_TRACE_BYTES:
             yield from query(f"SELECT id, data {where}", *values)
@@ -140,14 +140,14 @@ class WaitingTraces:
         for (number,) in query(f"SELECT id {where}", *values):
             yield from query("SELECT id, data FROM parcels WHERE id = ?", number)
 
-    def remove(self, traces: Sequence[Waiting]) -> None:
+    def remove(self, traces: Sequence[WaitingTrace]) -> None:
         """What came after they were listed stays."""
-        sums = [(trace.id, trace.last_parcel, -trace.items, -trace.size) for trace in traces]
+        sums = [(trace.id, trace.last_fragment, -trace.items, -trace.size) for trace in traces]
         with self._database.transaction():
             self._database.with_rows(
                 "DELETE FROM parcels WHERE id IN "
                 "(SELECT id FROM ({}) CROSS JOIN parcels ON trace = column1 AND id <= column2)",
-                [(trace.id, trace.last_parcel) for trace in traces],
+                [(trace.id, trace.last_fragment) for trace in traces],
             )
             self._database.with_rows(
                 "INSERT INTO traces (trace, last, items, bytes) {} "
@@ -169,11 +169,11 @@ class WaitingTraces:
         self.items += int(items)
         self.size += int(size)
 
-    def _group_of(self, trace: Waiting) -> list[Waiting]:
+    def _group_of(self, trace: WaitingTrace) -> list[WaitingTrace]:
         if trace.label is None:
             return [trace]
         rows = self._database.query(f"{_SELECT} WHERE label = ?", trace.label)
-        return list(map(Waiting._make, rows))
+        return list(map(WaitingTrace._make, rows))
 
     def _label(self, fragment: Fragment) -> str | None:
         value = fragment.label(self._group_by) if self._group_by else None

@@ -6,7 +6,7 @@ This tells the two apart. It pins nothing: `tools=` does that, inside the callba
 from dataclasses import replace
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, current_gate, pausing
+from spanlock.adapters.interception import ToolCall, current_interceptor, pausing
 from spanlock.adapters.state import watch_state
 from spanlock.patches import Patches
 from spanlock.run.values.reading import read_value
@@ -23,11 +23,11 @@ def _patch_tools(module: Any, patches: Patches) -> None:
     original = module.FunctionTool.run_async
 
     async def run_async(tool: Any, *, args: dict[str, Any], tool_context: Any) -> Any:
-        if (gate := current_gate()) is None or not _is_the_users(tool):
+        if (interceptor := current_interceptor()) is None or not _is_the_users(tool):
             return await original(tool, args=args, tool_context=tool_context)
         obstacle = watch_state(lambda: _state(tool_context))
         call = replace(_call(tool, args, tool_context), obstacle=obstacle)
-        return await gate.call_async(
+        return await interceptor.call_async(
             call, lambda: original(tool, args=args, tool_context=tool_context)
         )
 
@@ -39,11 +39,13 @@ def _patch_callbacks(module: Any, patches: Patches) -> None:
     original = module.PluginManager.run_before_tool_callback
 
     async def before(manager: Any, *, tool: Any, tool_context: Any, **others: Any) -> Any:
-        if (gate := current_gate()) and _is_seen(tool):
+        if (interceptor := current_interceptor()) and _is_seen(tool):
             decision = getattr(tool_context, "tool_confirmation", None)
-            with gate.remark(tool.name, tool_context.function_call_id or "") as remark:
-                remark.is_bypassed = True
-                remark.is_declined = decision is not None and not decision.confirmed
+            with interceptor.status_of(
+                tool.name, tool_context.function_call_id or ""
+            ) as call_status:
+                call_status.is_bypassed = True
+                call_status.is_declined = decision is not None and not decision.confirmed
         return await original(manager, tool=tool, tool_context=tool_context, **others)
 
     patches.set(module.PluginManager, "run_before_tool_callback", before)
@@ -55,8 +57,8 @@ def _patch_results(module: Any, patches: Patches) -> None:
     original = module.PluginManager.run_after_tool_callback
 
     async def after(manager: Any, **given: Any) -> Any:
-        if (gate := current_gate()) and not _is_seen(tool := given["tool"]):
-            gate.call(
+        if (interceptor := current_interceptor()) and not _is_seen(tool := given["tool"]):
+            interceptor.call(
                 _call(tool, given["tool_args"], given["tool_context"]), lambda: given["result"]
             )
         return await original(manager, **given)
@@ -86,9 +88,9 @@ def _patch_confirmations(module: Any, patches: Patches) -> None:
     original = module.ToolContext.request_confirmation
 
     def request_confirmation(context: Any, *args: Any, **kwargs: Any) -> Any:
-        if (gate := current_gate()) and context.function_call_id:
-            with gate.remark("", context.function_call_id) as remark:
-                remark.is_paused = True
+        if (interceptor := current_interceptor()) and context.function_call_id:
+            with interceptor.status_of("", context.function_call_id) as call_status:
+                call_status.is_paused = True
         return original(context, *args, **kwargs)
 
     patches.set(module.ToolContext, "request_confirmation", request_confirmation)

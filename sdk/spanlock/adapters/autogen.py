@@ -6,7 +6,7 @@ This only sees the calls. `tools=` pins them.
 from functools import wraps
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, current_gate, note_pause, pausing
+from spanlock.adapters.interception import ToolCall, current_interceptor, note_pause, pausing
 from spanlock.patches import Patches
 
 
@@ -21,12 +21,12 @@ def _patch_tools(module: Any, patches: Patches) -> None:
 
     @wraps(original)
     async def run_json(tool: Any, args: Any, *more: Any, **named: Any) -> Any:
-        if (gate := current_gate()) is None:
+        if (interceptor := current_interceptor()) is None:
             return await original(tool, args, *more, **named)
         call_id = named.get("call_id") or ""
         shown = tool.return_value_as_string
         call = ToolCall(tool.name, dict(args), call_id, plain=shown, is_only_seen=True)
-        return await gate.call_async(call, lambda: original(tool, args, *more, **named))
+        return await interceptor.call_async(call, lambda: original(tool, args, *more, **named))
 
     patches.set(module.BaseTool, "run_json", run_json)
 

@@ -9,7 +9,7 @@ from functools import partial, wraps
 from inspect import iscoroutinefunction
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, current_gate, note_pause, pausing
+from spanlock.adapters.interception import ToolCall, current_interceptor, note_pause, pausing
 from spanlock.patches import Patches
 from spanlock.run.canonical import as_data
 
@@ -62,12 +62,14 @@ def _seen(original: Callable[..., Any], arguments: Callable[..., object]) -> Cal
         return ToolCall(tool.name, given, is_only_seen=True, has_waited=was_asked)
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        gate, work = current_gate(), partial(original, *args, **kwargs)
-        return gate.call(call_of(*args, **kwargs), work) if gate else work()
+        interceptor, work = current_interceptor(), partial(original, *args, **kwargs)
+        return interceptor.call(call_of(*args, **kwargs), work) if interceptor else work()
 
     async def run_async(*args: Any, **kwargs: Any) -> Any:
-        gate, work = current_gate(), partial(original, *args, **kwargs)
-        return await (gate.call_async(call_of(*args, **kwargs), work) if gate else work())
+        interceptor, work = current_interceptor(), partial(original, *args, **kwargs)
+        return await (
+            interceptor.call_async(call_of(*args, **kwargs), work) if interceptor else work()
+        )
 
     return wraps(original)(run_async if iscoroutinefunction(original) else run)
 

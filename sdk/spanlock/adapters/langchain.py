@@ -9,7 +9,7 @@ from functools import partial, wraps
 from typing import Any
 
 from spanlock.adapters.declarations import declare_served
-from spanlock.adapters.gate import ToolCall, ToolGate, current_gate
+from spanlock.adapters.interception import ToolCall, ToolInterceptor, current_interceptor
 from spanlock.adapters.langgraph import pauses_are_a_calls, questions_in
 from spanlock.adapters.outcomes import as_failure, as_value, result_text
 from spanlock.adapters.state import watch_state
@@ -44,10 +44,10 @@ def _patch_approvals(module: Any, patches: Patches) -> None:
     original = middleware._process_decision
 
     def process(decision: Any, tool_call: Any, *args: Any, **kwargs: Any) -> Any:
-        if gate := current_gate():
-            with gate.remark(tool_call["name"], tool_call["id"] or "") as remark:
-                remark.was_resumed = True
-                remark.is_declined = decision.get("type") == "reject"
+        if interceptor := current_interceptor():
+            with interceptor.status_of(tool_call["name"], tool_call["id"] or "") as call_status:
+                call_status.was_resumed = True
+                call_status.is_declined = decision.get("type") == "reject"
         return original(decision, tool_call, *args, **kwargs)
 
     if isinstance(vars(middleware).get("_process_decision"), staticmethod):
@@ -57,15 +57,15 @@ def _patch_approvals(module: Any, patches: Patches) -> None:
 
 def _patch_tools(tools: Any, patches: Patches) -> None:
     for method in ("run", "arun"):
-        patches.set(tools.BaseTool, method, _through_gate(getattr(tools.BaseTool, method), tools))
+        patches.set(tools.BaseTool, method, _intercepted(getattr(tools.BaseTool, method), tools))
 
 
-def _through_gate(original: Callable[..., Any], tools: Any) -> Callable[..., Any]:
+def _intercepted(original: Callable[..., Any], tools: Any) -> Callable[..., Any]:
     @wraps(original)
     def run(self: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        if gate := current_gate():
+        if interceptor := current_interceptor():
             self = _gated(
-                self, gate, _call(self, tool_input, kwargs.get("tool_call_id") or "", tools)
+                self, interceptor, _call(self, tool_input, kwargs.get("tool_call_id") or "", tools)
             )
         return original(self, tool_input, *args, **kwargs)
 
@@ -137,25 +137,25 @@ def _raise(error: Exception, *_: object) -> None:
     raise error
 
 
-def _gated(tool: Any, gate: ToolGate, call: ToolCall) -> Any:
+def _gated(tool: Any, interceptor: ToolInterceptor, call: ToolCall) -> Any:
     """The wrappers keep the signatures, by which LangChain decides what to pass."""
 
     @wraps(tool._run)
     def run(*args: Any, **kwargs: Any) -> Any:
         with pauses_are_a_calls():
-            return gate.call(call, lambda: tool._run(*args, **kwargs))
+            return interceptor.call(call, lambda: tool._run(*args, **kwargs))
 
     @wraps(tool._arun)
     async def run_async(*args: Any, **kwargs: Any) -> Any:
         with pauses_are_a_calls():
-            return await gate.call_async(call, lambda: tool._arun(*args, **kwargs))
+            return await interceptor.call_async(call, lambda: tool._arun(*args, **kwargs))
 
     def parse(*args: Any, **kwargs: Any) -> Any:
         try:
             return tool._to_args_and_kwargs(*args, **kwargs)
         except Exception as error:  # The tool is never reached, but the call is a step.
             refuse = partial(_raise, error)
-            gate.call(replace(call, turned_down=True, recorded=refuse), refuse)
+            interceptor.call(replace(call, turned_down=True, recorded=refuse), refuse)
             raise
 
     twin = copy.copy(tool)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from spanlock.adapters.gate import note_pause
+from spanlock.adapters.interception import note_pause
 from spanlock.patches import Patches
 from spanlock.run.values.forms import package_of
 
@@ -36,7 +36,7 @@ def questions_in(outcome: object) -> list[object]:
 
 
 def _patch_loops(module: Any, patches: Patches) -> None:
-    """By the time a graph stops its other branches have ended, so the pause has a steady place."""
+    """By the time a graph stops its other branches have ended, so the pause has a fixed place."""
     leave, leave_async = module.SyncPregelLoop.__exit__, module.AsyncPregelLoop.__aexit__
 
     def stop(loop: Any, kind: object, error: object, traceback: object) -> Any:

@@ -7,7 +7,7 @@ from functools import partial, wraps
 from operator import attrgetter
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, current_gate, note_pause
+from spanlock.adapters.interception import ToolCall, current_interceptor, note_pause
 from spanlock.adapters.state import watch_state
 from spanlock.dialects.llamaindex import stored_in
 from spanlock.patches import Patches
@@ -32,16 +32,16 @@ def _patch_tools(name: str, module: Any, patches: Patches) -> None:
 
     @wraps(plain)
     def call(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (gate := current_gate()) is None:
+        if (interceptor := current_interceptor()) is None:
             return plain(tool, *args, **kwargs)
-        return gate.call(_call(tool, args, kwargs), lambda: plain(tool, *args, **kwargs))
+        return interceptor.call(_call(tool, args, kwargs), lambda: plain(tool, *args, **kwargs))
 
     @wraps(awaited)
     async def acall(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (gate := current_gate()) is None:
+        if (interceptor := current_interceptor()) is None:
             return await awaited(tool, *args, **kwargs)
         seen = _call(tool, args, kwargs)
-        return await gate.call_async(seen, lambda: awaited(tool, *args, **kwargs))
+        return await interceptor.call_async(seen, lambda: awaited(tool, *args, **kwargs))
 
     patches.set(kind, "call", call)
     patches.set(kind, "acall", acall)

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from spanlock.adapters.declarations import declare_served
-from spanlock.adapters.gate import ToolCall, current_gate
+from spanlock.adapters.interception import ToolCall, current_interceptor
 from spanlock.adapters.outcomes import result_text
 from spanlock.dialects.shapes.blocks import plain_result
 from spanlock.dialects.shapes.values import decoded
@@ -52,7 +52,7 @@ def _patch_session(module: Any, patches: Patches) -> None:
     async def call_tool(
         self: Any, name: str, arguments: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
-        if (gate := current_gate()) is None:
+        if (interceptor := current_interceptor()) is None:
             return await original(self, name, arguments, *args, **kwargs)
         schema = getattr(self, "_tool_output_schemas", {}).get(name)
 
@@ -75,7 +75,9 @@ def _patch_session(module: Any, patches: Patches) -> None:
             relayed=True,
             plain=_plain,
         )
-        return await gate.call_async(call, lambda: original(self, name, arguments, *args, **kwargs))
+        return await interceptor.call_async(
+            call, lambda: original(self, name, arguments, *args, **kwargs)
+        )
 
     async def list_tools(self: Any, *args: Any, **kwargs: Any) -> Any:
         listed = await original_list(self, *args, **kwargs)

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from spanlock.adapters import openai_agents_builtins
-from spanlock.adapters.gate import ToolCall, current_gate
+from spanlock.adapters.interception import ToolCall, current_interceptor
 from spanlock.adapters.outcomes import as_failure, as_value
 from spanlock.adapters.state import watch_state
 from spanlock.patches import Patches
@@ -44,7 +44,7 @@ def _patch_tools(module: Any, patches: Patches) -> None:
 
     def read(tool: Any) -> Any:
         invoker = vars(tool)[_FIELD]
-        if current_gate() is None:
+        if current_interceptor() is None:
             return invoker
         # The SDK checks that it reads the same object before and after a call is approved.
         return gated.setdefault((id(tool), id(invoker)), _Invoker(tool, invoker))
@@ -74,11 +74,11 @@ def _patch_approvals(module: Any, patches: Patches) -> None:
 
     async def approve(self: Any, *, tool_call: Any, **others: Any) -> Any:
         result = await original(self, tool_call=tool_call, **others)
-        if result is not None and (gate := current_gate()):
-            with gate.remark(tool_call.name, tool_call.call_id) as remark:
-                remark.is_bypassed = True
-                remark.is_paused = type(result.run_item).__name__ == "ToolApprovalItem"
-                remark.is_declined = not remark.is_paused
+        if result is not None and (interceptor := current_interceptor()):
+            with interceptor.status_of(tool_call.name, tool_call.call_id) as call_status:
+                call_status.is_bypassed = True
+                call_status.is_paused = type(result.run_item).__name__ == "ToolApprovalItem"
+                call_status.is_declined = not call_status.is_paused
         return result
 
     patches.set(executor, "_maybe_execute_tool_approval", approve)
@@ -96,8 +96,8 @@ class _Invoker:
         # Inside the SDK's own error handling where there is one, so that it sees an override raise.
         inner = getattr(self.real, "_invoke_tool_impl", None)
 
-        async def through_gate(context: Any, arguments: str) -> Any:
-            gate, run = current_gate(), inner or self.real
+        async def intercepted(context: Any, arguments: str) -> Any:
+            interceptor, run = current_interceptor(), inner or self.real
             wrote = watch_state(lambda: context.context if _takes_context(run) else None)
             call = ToolCall(
                 self._tool.name,
@@ -107,15 +107,15 @@ class _Invoker:
                 obstacle=lambda outcome: _obstacle(outcome) or wrote(outcome),
             )
             return await (
-                gate.call_async(call, lambda: run(context, arguments))
-                if gate
+                interceptor.call_async(call, lambda: run(context, arguments))
+                if interceptor
                 else run(context, arguments)
             )
 
         if inner is None:
-            return await through_gate(context, arguments)
+            return await intercepted(context, arguments)
         twin = copy.copy(self.real)
-        twin._invoke_tool_impl = through_gate
+        twin._invoke_tool_impl = intercepted
         return await twin(context, arguments)
 
     def _recorded(self, step: Step, sent: Content | None) -> Any:

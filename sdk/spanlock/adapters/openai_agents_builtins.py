@@ -13,7 +13,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, ToolGate, current_gate
+from spanlock.adapters.interception import ToolCall, ToolInterceptor, current_interceptor
 from spanlock.adapters.outcomes import as_failure, result_text
 from spanlock.patches import Patches
 from spanlock.run.canonical import as_data
@@ -22,8 +22,8 @@ from spanlock.run.lookup import dig, first
 from spanlock.run.step import Step
 
 _EDITS = ("create_file", "update_file", "delete_file")
-_Stand = Callable[[ToolGate, dict[str, Any], Any], Any]
-"""Of the gate, the model's call and the real executor: what takes the executor's place."""
+_Stand = Callable[[ToolInterceptor, dict[str, Any], Any], Any]
+"""Of the interceptor, the model's call and the real executor: what takes the executor's place."""
 
 
 def apply(patches: Patches) -> None:
@@ -50,17 +50,17 @@ def _patch_action(
 
     async def execute(*, call: Any, **others: Any) -> Any:
         real = getattr(getattr(call, holder), field)
-        if real is None or (gate := current_gate()) is None:
+        if real is None or (interceptor := current_interceptor()) is None:
             return await original(call=call, **others)
         call, tool = copy.copy(call), copy.copy(getattr(call, holder))
-        setattr(tool, field, stand_in(gate, asked := _as_sent(call.tool_call), real))
+        setattr(tool, field, stand_in(interceptor, asked := _as_sent(call.tool_call), real))
         setattr(call, holder, tool)
-        with gate.remark(tool.name, asked.get("call_id") or "") as remark:
+        with interceptor.status_of(tool.name, asked.get("call_id") or "") as call_status:
             item = await original(call=call, **others)
-            remark.is_paused = type(item).__name__ == "ToolApprovalItem"
-            remark.is_bypassed = True  # Unless the executor is seen to be called.
-            remark.is_declined = (
-                bool(getattr(tool, "needs_approval", None)) and not remark.is_paused
+            call_status.is_paused = type(item).__name__ == "ToolApprovalItem"
+            call_status.is_bypassed = True  # Unless the executor is seen to be called.
+            call_status.is_declined = (
+                bool(getattr(tool, "needs_approval", None)) and not call_status.is_paused
             )
         return item
 
@@ -71,33 +71,35 @@ def _patch_computer(module: Any, patches: Patches) -> None:
     original = module.ComputerAction._execute_action_and_capture
 
     async def act(computer: Any, tool_call: Any) -> Any:
-        if (gate := current_gate()) is None:
+        if (interceptor := current_interceptor()) is None:
             return await original(computer, tool_call)
         asked = _as_sent(tool_call)
         call = _call("computer", first(asked, "action", "actions"), asked, _screenshot)
-        return await _gated(gate, replace(call, keeps_result=False), original)(computer, tool_call)
+        return await _gated(interceptor, replace(call, keeps_result=False), original)(
+            computer, tool_call
+        )
 
     patches.set(module.ComputerAction, "_execute_action_and_capture", staticmethod(act))
 
 
-def _shell(gate: ToolGate, asked: dict[str, Any], executor: Any) -> Any:
+def _shell(interceptor: ToolInterceptor, asked: dict[str, Any], executor: Any) -> Any:
     def plain(result: Any) -> object:
         return asdict(result) if type(result).__name__ == "ShellResult" else str(result)
 
     call = _call("shell", asked.get("action"), asked, _shell_result)
-    return _gated(gate, replace(call, plain=plain), executor)
+    return _gated(interceptor, replace(call, plain=plain), executor)
 
 
-def _local_shell(gate: ToolGate, asked: dict[str, Any], executor: Any) -> Any:
-    return _gated(gate, _call("local_shell", asked.get("action"), asked, _text), executor)
+def _local_shell(interceptor: ToolInterceptor, asked: dict[str, Any], executor: Any) -> Any:
+    return _gated(interceptor, _call("local_shell", asked.get("action"), asked, _text), executor)
 
 
-def _free_form(gate: ToolGate, asked: dict[str, Any], invoke: Any) -> Any:
+def _free_form(interceptor: ToolInterceptor, asked: dict[str, Any], invoke: Any) -> Any:
     call = _call(asked["name"], as_data(asked.get("input")), asked, _text)
-    return _gated(gate, replace(call, plain=str), invoke)
+    return _gated(interceptor, replace(call, plain=str), invoke)
 
 
-def _editor(gate: ToolGate, asked: dict[str, Any], editor: Any) -> Any:
+def _editor(interceptor: ToolInterceptor, asked: dict[str, Any], editor: Any) -> Any:
     def plain(result: Any) -> object:
         if type(result).__name__ == "ApplyPatchResult":
             return asdict(result)
@@ -108,7 +110,9 @@ def _editor(gate: ToolGate, asked: dict[str, Any], editor: Any) -> Any:
         if call.args is None:  # It is one of several in a call.
             args = {"type": operation.type, "path": operation.path, "diff": operation.diff}
             call = replace(call, args=args, id="")
-        return await _gated(gate, replace(call, plain=plain), getattr(editor, name))(operation)
+        return await _gated(interceptor, replace(call, plain=plain), getattr(editor, name))(
+            operation
+        )
 
     return SimpleNamespace(**{name: partial(edit, name) for name in _EDITS})
 
@@ -124,12 +128,14 @@ def _call(
     return ToolCall(name, args, asked.get("call_id") or "", recorded=recorded, keeps_result=True)
 
 
-def _gated(gate: ToolGate, call: ToolCall, executor: Callable[..., Any]) -> Callable[..., Any]:
+def _gated(
+    interceptor: ToolInterceptor, call: ToolCall, executor: Callable[..., Any]
+) -> Callable[..., Any]:
     async def run(*args: Any) -> Any:
         result = executor(*args)
         return await result if inspect.isawaitable(result) else result
 
-    return lambda *args: gate.call_async(call, partial(run, *args))
+    return lambda *args: interceptor.call_async(call, partial(run, *args))
 
 
 def _as_sent(item: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import wraps
 from importlib import import_module
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, current_gate
+from spanlock.adapters.interception import ToolCall, current_interceptor
 from spanlock.adapters.outcomes import as_failure, as_value, result_text
 from spanlock.adapters.state import watch_state
 from spanlock.patches import Patches
@@ -39,11 +39,11 @@ def _patch_agent(module: Any, patches: Patches) -> None:
 
     @asynccontextmanager
     async def iterate(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        gate, answers = current_gate(), kwargs.get("deferred_tool_results")
-        if gate and answers:
+        interceptor, answers = current_interceptor(), kwargs.get("deferred_tool_results")
+        if interceptor and answers:
             for call_id in answers.approvals:
-                with gate.remark("", call_id) as remark:
-                    remark.was_resumed = True
+                with interceptor.status_of("", call_id) as call_status:
+                    call_status.was_resumed = True
         was_running = _is_running.get()
         _is_running.set(True)
         try:
@@ -63,7 +63,7 @@ def _patch_tools(module: Any, patches: Patches) -> None:
     async def call_tool(
         self: Any, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any
     ) -> Any:
-        if (gate := current_gate()) is None:
+        if (interceptor := current_interceptor()) is None:
             return await original(self, name, tool_args, ctx, tool)
         function = getattr(self.tools.get(name), "function", None)
         takes_context = getattr(self.tools.get(name), "takes_ctx", True)
@@ -88,7 +88,9 @@ def _patch_tools(module: Any, patches: Patches) -> None:
             relayed=True,
             obstacle=lambda outcome: _obstacle(outcome) or wrote(outcome),
         )
-        return await gate.call_async(call, lambda: original(self, name, tool_args, ctx, tool))
+        return await interceptor.call_async(
+            call, lambda: original(self, name, tool_args, ctx, tool)
+        )
 
     patches.set(toolset, "call_tool", call_tool)
 

@@ -5,7 +5,12 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall, current_gate, intercepted_names, is_decorated
+from spanlock.adapters.interception import (
+    ToolCall,
+    current_interceptor,
+    intercepted_names,
+    is_decorated,
+)
 from spanlock.dialects.smolagents import note_results
 from spanlock.patches import Patches, setting
 
@@ -26,7 +31,7 @@ def _patch_tools(module: Any, patches: Patches) -> None:
 
     @wraps(original)
     def call(tool: Any, *args: Any, **kwargs: Any) -> Any:
-        if (gate := current_gate()) is None:
+        if (interceptor := current_interceptor()) is None:
             return original(tool, *args, **kwargs)
         is_final = tool.name == "final_answer"
         is_wrapped = is_decorated(tool.forward) or intercepted_names[tool.name] > 0
@@ -38,7 +43,7 @@ def _patch_tools(module: Any, patches: Patches) -> None:
             is_only_seen=is_final or is_wrapped,
             gives_answer=is_final,
         )
-        return gate.call(seen, lambda: original(tool, *args, **kwargs))
+        return interceptor.call(seen, lambda: original(tool, *args, **kwargs))
 
     patches.set(module.Tool, "__call__", call)
 
@@ -49,10 +54,10 @@ def _patch_agents(module: Any, patches: Patches) -> None:
 
     @wraps(original)
     def call(agent: Any, task: str, **kwargs: Any) -> Any:
-        if (gate := current_gate()) is None:
+        if (interceptor := current_interceptor()) is None:
             return original(agent, task, **kwargs)
         seen = ToolCall(agent.name or "agent", {"task": task, **kwargs}, is_only_seen=True)
-        return gate.call(seen, lambda: original(agent, task, **kwargs))
+        return interceptor.call(seen, lambda: original(agent, task, **kwargs))
 
     patches.set(module.MultiStepAgent, "__call__", call)
     patches.set(asker, "_step_stream", setting(_is_running, True, asker._step_stream))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from spanlock.adapters.gate import current_gate, note_pause
+from spanlock.adapters.interception import current_interceptor, note_pause
 from spanlock.patches import Patches
 
 
@@ -38,14 +38,14 @@ def _noting(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _note(asker: Any) -> None:
     """A hook may hold up one call, all those of a turn, or something that is no call."""
-    if (gate := current_gate()) is None:
+    if (interceptor := current_interceptor()) is None:
         return
     blocks = getattr(asker, "message", {}).get("content", ())
     of_the_turn = [block["toolUse"] for block in blocks if "toolUse" in block]
     calls = [asker.tool_use] if hasattr(asker, "tool_use") else of_the_turn
     for call in calls:
-        with gate.remark(call["name"], call["toolUseId"]) as remark:
-            remark.is_paused = True
-            remark.is_bypassed = type(asker).__name__ != "ToolContext"
+        with interceptor.status_of(call["name"], call["toolUseId"]) as call_status:
+            call_status.is_paused = True
+            call_status.is_bypassed = type(asker).__name__ != "ToolContext"
     if not calls:
         note_pause()

@@ -25,10 +25,10 @@ from spanlock.assemble.seen_tools import (
     with_seen_tools,
 )
 from spanlock.assemble.tools import bind_results, bind_spans, recover_requests
-from spanlock.assemble.tree import START, Node, locate, plant
+from spanlock.assemble.tree import START, Node, build_tree, locate
 from spanlock.assemble.wire import in_enclosing_spans, merge_wire, place_exchanges
 from spanlock.dialects.call import Call
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.run.content import HIDDEN, Content, content_of, visible
 from spanlock.run.http import INSTRUMENTOR as WIRE
 from spanlock.run.manifest import Boundary, Source
@@ -68,7 +68,7 @@ def _assembled(
         calls += in_enclosing_spans([tool.call for tool in spanless], calls)
     calls = _with_operations(calls, wire)
     parents = new_parents(spanless, [*calls, *wire])
-    nodes = plant([*calls, *(call for call in wire if call.kind != "exchange")], parents)
+    nodes = build_tree([*calls, *(call for call in wire if call.kind != "exchange")], parents)
     wired = [node for node in nodes if node.call.http]
     for node in wired:
         node.is_step = False
@@ -80,16 +80,18 @@ def _assembled(
             node.call = replace(node.call, facts=facts)
     if not as_format_1:
         fold_pauses(nodes)
-    beside = place_exchanges(nodes, [call for call in wire if call.kind == "exchange"], parents)
+    exchange_nodes = place_exchanges(
+        nodes, [call for call in wire if call.kind == "exchange"], parents
+    )
     untraced = unfold_turns(nodes)
-    inherit_from_agents(nodes, intake.book)
+    inherit_from_agents(nodes, intake.prompt_cache)
     locate(nodes)
-    ordered = in_canonical_order(nodes, _with_tool_steps(nodes, intake.book))
+    ordered = in_canonical_order(nodes, _with_tool_steps(nodes, intake.prompt_cache))
     if seen_tools:
         note_held_up(ordered)
     origin = min((call.start for call in (*calls, *wire)), default=0)
     indexes = {node: index for index, node in enumerate(ordered)}
-    indexes |= {node: index for index, node in enumerate(beside, len(ordered))}
+    indexes |= {node: index for index, node in enumerate(exchange_nodes, len(ordered))}
     issuers = {attempt: index for node, index in indexes.items() for attempt in node.call.attempts}
     decisions = decisions_among(seen_tools) if seen_tools else None
     steps = [_step(node, indexes, issuers, origin, decisions) for node in ordered]
@@ -105,8 +107,10 @@ def _assembled(
     answerer = _answering_call(ordered)
     answer = _answer_from_tool(nodes, answerer)
     more_gaps, unseen = unseen_models(nodes)
-    manifest = manifest_of(intake, ordered or beside, source, origin, gaps + more_gaps, unseen)
-    exchanges = [_step(node, indexes, issuers, origin) for node in beside]
+    manifest = manifest_of(
+        intake, ordered or exchange_nodes, source, origin, gaps + more_gaps, unseen
+    )
+    exchanges = [_step(node, indexes, issuers, origin) for node in exchange_nodes]
     for node in ordered:  # With no cycle left, the tree is freed without the garbage collector.
         node.tools.clear()
     return Run(
@@ -124,7 +128,7 @@ def _assembled(
 
 def _with_operations(calls: Sequence[Call], wire: Sequence[Call]) -> Sequence[Call]:
     """A guardrail or the like is a step of a run, but does not make one."""
-    operations = [call.beside for call in calls if call.beside]
+    operations = [call.operation_step for call in calls if call.operation_step]
     is_a_run = operations and (wire or any(call.is_step for call in calls))
     return [*calls, *operations] if is_a_run else calls
 
@@ -251,14 +255,14 @@ def _answer_from_tool(nodes: list[Node], answerer: Node | None) -> Content | Non
     return finals[-1].call.result if finals else None
 
 
-def _with_tool_steps(nodes: list[Node], book: PromptBook) -> list[Node]:
+def _with_tool_steps(nodes: list[Node], cache: PromptCache) -> list[Node]:
     """The run's steps. A tool's step joins its request, its span and its result."""
     models = sorted(
         [node for node in nodes if node.is_step and node.call.kind == "model"], key=START
     )
     spans = [node for node in nodes if node.is_step and node.call.kind == "tool"]
     recover_requests(models)
-    bind_results(models, book)
+    bind_results(models, cache)
     bind_spans(models, spans)
     spanless = [tool for model in models for tool in model.tools if not tool.has_span]
     return [node for node in nodes if node.is_step] + spanless

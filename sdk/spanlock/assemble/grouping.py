@@ -37,7 +37,7 @@ class _Half(NamedTuple):
     trace: str
 
 
-class Ties(Struct, gc=False):
+class JoinKeys(Struct, gc=False):
     """All that could join one trace to others. It holds none of the trace's content."""
 
     marks: list[_Mark] = []
@@ -47,28 +47,28 @@ class Ties(Struct, gc=False):
     answers: list[tuple[str, _Request]] = []
 
 
-def ties_of(trace: str, calls: Iterable[Call]) -> Ties:
-    ties, calls = Ties(), list(calls)
+def join_keys_of(trace: str, calls: Iterable[Call]) -> JoinKeys:
+    join_keys, calls = JoinKeys(), list(calls)
     steps = sorted(
         (call for call in calls if call.is_step and is_a_call(call)), key=lambda call: call.start
     )
     step_ids = {call.span_id for call in steps}
     asked: set[str] = set()
     for call in steps:
-        ties.marks.append(mark := _Mark(trace, call.start, call.end, traits_of(call)))
+        join_keys.marks.append(mark := _Mark(trace, call.start, call.end, traits_of(call)))
         if not call.parent_id or (len(step_ids) == len(calls) and call.parent_id not in step_ids):
-            ties.lone.append(mark)
+            join_keys.lone.append(mark)
         if call.prompt and _may_be_a_half(call):
             half = _Half(call.start, call.output is not None, trace)
-            ties.halves.append((call.prompt.fingerprint(), half))
+            join_keys.halves.append((call.prompt.fingerprint(), half))
         for call_id, prompt in _answered(call):
             if call_id not in asked:
-                ties.answers.append((call_id, _Request(trace, call.start, prompt)))
+                join_keys.answers.append((call_id, _Request(trace, call.start, prompt)))
         for request in call.output[0].parts_of(TOOL_CALL) if call.output else ():
             asked.add(request.id)
             prompt = call.prompt.fingerprint() if call.prompt else ""
-            ties.requests.append((request.id, _Request(trace, call.start, prompt)))
-    return ties
+            join_keys.requests.append((request.id, _Request(trace, call.start, prompt)))
+    return join_keys
 
 
 class TraceGroups:
@@ -89,18 +89,18 @@ class TraceGroups:
         self._leaders.setdefault(trace, trace)
         for label in labels:
             self._join(trace, self._labels.setdefault(label, trace))
-        self.add_ties(ties_of(trace, calls))
+        self.add_join_keys(join_keys_of(trace, calls))
 
-    def add_ties(self, ties: Ties) -> None:
+    def add_join_keys(self, join_keys: JoinKeys) -> None:
         """Of a trace that has been added, with no calls."""
-        for mark in ties.marks:
+        for mark in join_keys.marks:
             self._marks[mark.traits.kind, mark.traits.instrumentor].append(mark)
-        for prompt, half in ties.halves:
+        for prompt, half in join_keys.halves:
             self._halves[prompt].append(half)
-        for call_id, request in ties.requests:
+        for call_id, request in join_keys.requests:
             self._requests[call_id].append(request)
-        self._lone += ties.lone
-        self._answers += ties.answers
+        self._lone += join_keys.lone
+        self._answers += join_keys.answers
 
     def groups(self) -> list[list[str]]:
         self._join_answers()

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from spanlock.assemble.tree import Node, parents_first
 from spanlock.dialects.call import Call
-from spanlock.dialects.shapes.prompts import Link, PromptBook
+from spanlock.dialects.shapes.prompts import Link, PromptCache
 from spanlock.run.content import HIDDEN
 from spanlock.run.message import TEXT, TOOL_DEFINITION, Message, Part, Prompt
 
@@ -15,7 +15,7 @@ _HIDDEN_INSTRUCTIONS = Message("system", (Part(TEXT, HIDDEN),))
 _HIDDEN_TOOLS = Message("tools", (Part(TOOL_DEFINITION, HIDDEN),))
 
 
-def inherit_from_agents(nodes: list[Node], book: PromptBook) -> None:
+def inherit_from_agents(nodes: list[Node], cache: PromptCache) -> None:
     """Instructions, tool definitions and parameters, where the calls lack them."""
     if not any(_has_settings(node.call) for node in nodes):
         return
@@ -27,9 +27,9 @@ def inherit_from_agents(nodes: list[Node], book: PromptBook) -> None:
         if not any(model.call.tools for model in models):
             for model in models:
                 model.call.tools = _HIDDEN_TOOLS if settings.flaw else settings.tools
-        hidden = book.link(None, _HIDDEN_INSTRUCTIONS) if settings.flaw else None
+        hidden = cache.link(None, _HIDDEN_INSTRUCTIONS) if settings.flaw else None
         if instructions := settings.instructions or hidden:
-            _inherit_instructions([model.call for model in models], instructions, book)
+            _inherit_instructions([model.call for model in models], instructions, cache)
 
 
 def _has_settings(call: Call) -> bool:
@@ -58,13 +58,13 @@ def _models_by_agent(nodes: list[Node]) -> dict[Node, list[Node]]:
     return models
 
 
-def _inherit_instructions(calls: list[Call], instructions: Link, book: PromptBook) -> None:
+def _inherit_instructions(calls: list[Call], instructions: Link, cache: PromptCache) -> None:
     sent, wanted = _system_texts(call.prompt for call in calls), _system_texts([instructions])
     if not sent:
         longer: dict[Prompt | None, Link] = {None: instructions}
         for call in calls:
             for link in call.prompt.links_beyond(longer) if call.prompt else ():
-                longer[link] = book.link(longer[link.earlier], link.message)
+                longer[link] = cache.link(longer[link.earlier], link.message)
             call.prompt = longer[call.prompt]
     elif not all(any(piece in text for text in sent) for piece in wanted):
         # Nothing tells where in the prompts they went, so they are compared beside them.

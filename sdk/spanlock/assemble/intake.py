@@ -13,10 +13,10 @@ from spanlock.assemble.seen_tools import SeenTool
 from spanlock.assemble.wire import fold_attempts
 from spanlock.dialects.bodies import whole_response
 from spanlock.dialects.call import Call
-from spanlock.dialects.http.reader import HttpReader, Sent
+from spanlock.dialects.http.reader import HttpReader, SentRequest
 from spanlock.dialects.reader import read_span
-from spanlock.dialects.shapes.prompts import PromptBook
-from spanlock.dialects.table import LOG_FILINGS, guessed_instrumentor
+from spanlock.dialects.shapes.prompts import PromptCache
+from spanlock.dialects.table import LOG_MAPPINGS, guessed_instrumentor
 from spanlock.run.canonical import NotJsonError
 from spanlock.run.http import HttpSpan
 from spanlock.run.manifest import Gap
@@ -26,7 +26,7 @@ SpanKey: TypeAlias = tuple[str, str]
 """A trace id and a span id."""
 
 _MOST_KEPT = 10
-_CONTENT_LOGS = ("gen_ai.", *(name for filing in LOG_FILINGS for name in filing.names))
+_CONTENT_LOGS = ("gen_ai.", *(name for mapping in LOG_MAPPINGS for name in mapping.names))
 
 
 class Provenance(Struct):
@@ -43,7 +43,7 @@ class Intake:
         """In a live process a span's logs precede its end. Over OTLP they may not."""
         self._logs_come_first = logs_come_first
         self._keeps_responses = keeps_responses
-        self.book = PromptBook()
+        self.prompt_cache = PromptCache()
         self.gaps: list[Gap] = []
         self.provenance: dict[str, Provenance] = defaultdict(Provenance)
         self._calls: dict[SpanKey, Call] = {}
@@ -60,9 +60,9 @@ class Intake:
         self.secrets: set[str] = set()
         """Credentials of exchanges on the network, which may turn up anywhere else."""
 
-    def add_http(self, span: HttpSpan, sent: Sent | None = None) -> None:
+    def add_http(self, span: HttpSpan, sent: SentRequest | None = None) -> None:
         """A stream that is still open may come more than once, and its last state counts."""
-        self._http = self._http or HttpReader(self.book)
+        self._http = self._http or HttpReader(self.prompt_cache)
         call = self._attempts[span.span_id] = self._http.read(span, sent)
         self.secrets.update(call.secrets)
         if span.request.body is None or span.response.body is None:
@@ -80,7 +80,7 @@ class Intake:
     def add(self, item: Span | Log) -> None:
         key = (item.trace_id, item.span_id)
         if isinstance(item, Log):
-            addresses = (filing.address_of(item.event) for filing in LOG_FILINGS)
+            addresses = (mapping.address_of(item.event) for mapping in LOG_MAPPINGS)
             key = (item.trace_id, next(filter(None, addresses), item.span_id))
             if carries_content(item) and (key not in self._calls or key in self._awaiting_logs):
                 self._logs.setdefault(key, []).append(item.event)
@@ -104,7 +104,7 @@ class Intake:
                 del table[key]
         for trace_id in trace_ids:
             self.provenance.pop(trace_id, None)
-        self.book = PromptBook()
+        self.prompt_cache = PromptCache()
 
     def _logs_of(self, key: SpanKey, span: Span) -> list[Event]:
         events = list(self._logs.get(key, ()))
@@ -118,7 +118,7 @@ class Intake:
     def _read(self, key: SpanKey, span: Span) -> None:
         logs = self._logs_of(key, span) if self._logs else []
         whole = replace(span, events=[*span.events, *_in_order(logs)]) if logs else span
-        call = self._calls[key] = read_span(whole, self.book)
+        call = self._calls[key] = read_span(whole, self.prompt_cache)
         if self._keeps_responses and call.kind == "model" and call.output:
             with suppress(NotJsonError):
                 call.reply = whole_response(span.attributes)
@@ -145,7 +145,7 @@ def carries_content(log: Log) -> bool:
 
 
 def _log_addresses(attributes: Attributes) -> list[str]:
-    return [address for filing in LOG_FILINGS for address in filing.addresses_in(attributes)]
+    return [address for mapping in LOG_MAPPINGS for address in mapping.addresses_in(attributes)]
 
 
 def _in_order(events: list[Event]) -> list[Event]:

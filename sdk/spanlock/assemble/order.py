@@ -16,7 +16,7 @@ _DEEPEST_LANE = 32
 _END = attrgetter("end")
 
 
-class _Block(Struct, gc=False):
+class _Unit(Struct, gc=False):
     """Steps that stay together: one step, the tools of one turn, or a whole lane."""
 
     start: int
@@ -156,49 +156,49 @@ def _sorted_siblings(
         by_lanes[model.lanes].append(model)
     for neighbours in by_lanes.values():
         _mark_concurrent_conversations(neighbours, numbers)
-    blocks = []
+    units = []
     for step in siblings:
         if step.call.kind == "model" or step.cause not in present:
-            blocks.append(_Block(step.start, step.end, depths.get(step, 0), [step]))
+            units.append(_Unit(step.start, step.end, depths.get(step, 0), [step]))
         if step.tools and (tools := [tool for tool in step.tools if tool in present]):
             for tool in tools:
                 tool.lanes = step.lanes
             start, end = min(map(START, tools)), max(map(_END, tools))
-            blocks.append(_Block(start, end, depths[step] + 1, tools))
-    return _lane_by_lane(blocks, 0)
+            units.append(_Unit(start, end, depths[step] + 1, tools))
+    return _lane_by_lane(units, 0)
 
 
-def _lane_by_lane(blocks: list[_Block], depth: int) -> list[Node]:
-    lanes: dict[Lane | None, list[_Block]] = defaultdict(list)
-    for block in blocks:
-        own = block.steps[0].lanes
-        lanes[own[depth] if depth < len(own) else None].append(block)
+def _lane_by_lane(units: list[_Unit], depth: int) -> list[Node]:
+    lanes: dict[Lane | None, list[_Unit]] = defaultdict(list)
+    for unit in units:
+        own = unit.steps[0].lanes
+        lanes[own[depth] if depth < len(own) else None].append(unit)
     whole_lanes = [
-        _Block(lane[0], lane[1], 0, _lane_by_lane(members, depth + 1))
+        _Unit(lane[0], lane[1], 0, _lane_by_lane(members, depth + 1))
         for lane, members in lanes.items()
         if lane
     ]
     return _flattened(lanes[None] + whole_lanes)
 
 
-def _flattened(blocks: list[_Block]) -> list[Node]:
+def _flattened(units: list[_Unit]) -> list[Node]:
     """By start, except that blocks which all overlap go by content: which began first is luck."""
-    ordered: list[_Block] = []
-    group: list[_Block] = []
+    ordered: list[_Unit] = []
+    group: list[_Unit] = []
     first_end = 0
-    for block in sorted(blocks, key=attrgetter("start", "depth", "end")):
-        if group and block.start >= first_end:
+    for unit in sorted(units, key=attrgetter("start", "depth", "end")):
+        if group and unit.start >= first_end:
             ordered += sorted(group, key=_content_key) if len(group) > 1 else group
             group = []
-        first_end = min(first_end, block.end) if group else block.end
-        group.append(block)
+        first_end = min(first_end, unit.end) if group else unit.end
+        group.append(unit)
     ordered += sorted(group, key=_content_key) if len(group) > 1 else group
-    return [step for block in ordered for step in block.steps]
+    return [step for unit in ordered for step in unit.steps]
 
 
-def _content_key(block: _Block) -> list[tuple[bool, tuple[str, ...], str, str, str]]:
+def _content_key(unit: _Unit) -> list[tuple[bool, tuple[str, ...], str, str, str]]:
     keys = []
-    for step in block.steps:
+    for step in unit.steps:
         call = step.call
         if call.prompt is not None:
             opening = "".join(str(part.content.value) for part in call.prompt.message.parts[:1])

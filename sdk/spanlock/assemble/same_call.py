@@ -103,8 +103,8 @@ def united(outer: Call, inner: Call) -> Call:
             theirs = getattr(other, name)
             setattr(merged, name, mine if theirs is None else theirs)
     merged.parent_id = outer.parent_id
-    if other.has_steady_prompt and other.prompt:
-        merged.prompt, merged.has_steady_prompt = other.prompt, True
+    if other.has_stable_prompt and other.prompt:
+        merged.prompt, merged.has_stable_prompt = other.prompt, True
     if whole := next((call for call in (best, other) if call.first_prompt), None):
         merged.prompt, merged.output = whole.prompt, whole.output
     if other.runs_tools == "traced":

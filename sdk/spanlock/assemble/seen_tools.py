@@ -25,7 +25,7 @@ class SeenTool(NamedTuple):
     call: Call
     inner_ids: list[str]
     """Of the spans, requests and tool calls that began inside it."""
-    is_remark: bool = False
+    is_status_only: bool = False
     """Whether it only tells what became of a call, and is no call itself."""
 
 
@@ -53,19 +53,19 @@ def with_seen_tools(
             if calls[at].span_id in its_own or (call.call_id and calls[at].call_id)
         ] or same
         for at in same:
-            merged[at] = (_remarked if tool.is_remark else _as_seen)(merged[at], call)
-        spanless += [] if same or tool.is_remark else [tool]
+            merged[at] = (_with_status if tool.is_status_only else _as_seen)(merged[at], call)
+        spanless += [] if same or tool.is_status_only else [tool]
     # A framework may mark the span of a call that a person turned down as failed.
     return [replace(one, error=None) if one.is_declined else one for one in merged], spanless
 
 
-def _remarked(span: Call, remark: Call) -> Call:
+def _with_status(span: Call, status: Call) -> Call:
     return replace(
         span,
-        call_id=span.call_id or remark.call_id,
-        is_paused=span.is_paused or remark.is_paused,
-        is_declined=span.is_declined or (remark.is_declined and remark.is_bypassed),
-        is_bypassed=span.is_bypassed or remark.is_bypassed,
+        call_id=span.call_id or status.call_id,
+        is_paused=span.is_paused or status.is_paused,
+        is_declined=span.is_declined or (status.is_declined and status.is_bypassed),
+        is_bypassed=span.is_bypassed or status.is_bypassed,
     )
 
 

@@ -14,7 +14,7 @@ from spanlock.assemble.tree import Node, node_of
 from spanlock.dialects.call import Call
 from spanlock.dialects.shapes.leaves import values_in
 from spanlock.dialects.shapes.messages import in_request_order
-from spanlock.dialects.shapes.prompts import Link, PromptBook
+from spanlock.dialects.shapes.prompts import Link, PromptCache
 from spanlock.run.content import Content, content_of, digest_or_empty, visible
 from spanlock.run.message import (
     HOSTED_CALL,
@@ -78,7 +78,7 @@ def _may_have_said(model: Node, turn: Prompt) -> bool:
     return not call.finish_reason and shown == [part.content.fingerprint() for part in beside]
 
 
-def bind_results(models: list[Node], book: PromptBook) -> None:
+def bind_results(models: list[Node], cache: PromptCache) -> None:
     unanswered: dict[Hashable, list[Node]] = defaultdict(list)
     read: set[Prompt] = set()
     for model in models:
@@ -87,7 +87,7 @@ def bind_results(models: list[Node], book: PromptBook) -> None:
                 tool = _closest(waiting, model, asked_in)
                 tool.reply, tool.end = result, max(tool.end, model.start)
                 model.cause = model.cause or tool.cause
-        _order_results_without_requests(model, book)
+        _order_results_without_requests(model, cache)
         requests = model.call.output[0].parts_of(TOOL_CALL) if model.call.output else []
         if model.call.http and model.call.output:
             model.tools += _hosted(model, model.call.output[0])
@@ -207,7 +207,7 @@ def _closeness(tool: Node, answerer: Node, asked_in: Prompt | None) -> tuple[boo
     )
 
 
-def _order_results_without_requests(model: Node, book: PromptBook) -> None:
+def _order_results_without_requests(model: Node, cache: PromptCache) -> None:
     """Where the provider keeps the history, results arrive with no request beside them."""
     prompt = model.call.prompt
     if model.call.http:
@@ -224,10 +224,10 @@ def _order_results_without_requests(model: Node, book: PromptBook) -> None:
     bound = in_request_order([messages[index] for index in loose], requests)
     for index, message in zip(loose, bound, strict=True):
         messages[index] = message
-    model.call = replace(model.call, prompt=book.extend(None, messages))
+    model.call = replace(model.call, prompt=cache.extend(None, messages))
 
 
-class _Clues(Struct, gc=False):
+class _MatchFields(Struct, gc=False):
     id: str
     name: str
     args: str
@@ -237,19 +237,19 @@ class _Clues(Struct, gc=False):
 
 
 _Key: TypeAlias = Callable[[Any], Hashable]
-"""Of `_Clues`. A request has its id at hand, so that pass makes none."""
+"""Of `_MatchFields`. A request has its id at hand, so that pass makes none."""
 _BY_ID: _Key = attrgetter("id")
-_BY_NAME: _Key = lambda clues: (clues.name,)  # noqa: E731
+_BY_NAME: _Key = lambda fields: (fields.name,)  # noqa: E731
 _MOST_RIVALS = 64
 # Each has a pass of its own, so that a weak match never takes a strong one's request.
 _STRONGEST_FIRST: tuple[_Key, ...] = (
     _BY_ID,
-    lambda clues: (clues.name, clues.args, clues.result),
-    lambda clues: (clues.name, clues.args),
+    lambda fields: (fields.name, fields.args, fields.result),
+    lambda fields: (fields.name, fields.args),
     _BY_NAME,
-    lambda clues: (letters_of(clues.name), clues.args),
-    lambda clues: (clues.stem, clues.args),
-    lambda clues: (letters_of(clues.name),),
+    lambda fields: (letters_of(fields.name), fields.args),
+    lambda fields: (fields.stem, fields.args),
+    lambda fields: (letters_of(fields.name),),
 )
 
 
@@ -278,10 +278,10 @@ def _claim_requests(
             model = upcoming.popleft()
             for tool in model.tools:
                 if tool not in claimed and (
-                    key := key_of(tool.request if by_id else _request_clues(tool))
+                    key := key_of(tool.request if by_id else _fields_of_request(tool))
                 ):
                     open_requests.add(model, tool, key)
-        key = span.call.call_id if by_id else key_of(_span_clues(span))
+        key = span.call.call_id if by_id else key_of(_fields_of_span(span))
         request = open_requests.find(span, key, by_id=by_id)
         if request is None:
             left.append(span)
@@ -363,10 +363,10 @@ class _OpenRequests:
         return best[1] if best else None
 
 
-def _request_clues(tool: Node) -> _Clues:
+def _fields_of_request(tool: Node) -> _MatchFields:
     assert tool.request is not None
     result = tool.reply.content if tool.reply else None
-    return _Clues(
+    return _MatchFields(
         tool.request.id,
         tool.request.name,
         digest_or_empty(tool.request.content),
@@ -375,10 +375,10 @@ def _request_clues(tool: Node) -> _Clues:
     )
 
 
-def _span_clues(span: Node) -> _Clues:
+def _fields_of_span(span: Node) -> _MatchFields:
     call = span.call
     args = call.args or call.seen[0]
-    return _Clues(
+    return _MatchFields(
         call.call_id,
         call.name,
         digest_or_empty(args),

@@ -56,7 +56,7 @@ def node_of(call: Call, *, has_span: bool = True) -> Node:
     return Node(call, call.start, call.end, call.kind in STEP_KINDS, (call.instrumentor,), has_span)
 
 
-def plant(calls: Iterable[Call], parents: Mapping[str, str] = {}) -> list[Node]:
+def build_tree(calls: Iterable[Call], parents: Mapping[str, str] = {}) -> list[Node]:
     """Link calls to their parents. The result is in start order, whatever the arrival order.
 
     `parents` has, by span id, those that take the place of a span's own.
@@ -70,21 +70,21 @@ def plant(calls: Iterable[Call], parents: Mapping[str, str] = {}) -> list[Node]:
             by_id[span_id].parent = by_id.get(parents[span_id])
     nodes = sorted(by_key.values(), key=_start_order)
     _break_cycles(nodes)
-    return nodes + _strands(nodes)
+    return nodes + _task_spans(nodes)
 
 
-def _strands(nodes: list[Node]) -> list[Node]:
+def _task_spans(nodes: list[Node]) -> list[Node]:
     """Siblings that one task ran in turn get a span around them, where other tasks ran some too."""
-    if not any(node.call.strand for node in nodes):
+    if not any(node.call.task_number for node in nodes):
         return []
     by_parent: dict[Node | None, dict[int, list[Node]]] = defaultdict(lambda: defaultdict(list))
     for node in nodes:
-        if node.call.strand:
-            by_parent[node.parent][node.call.strand].append(node)
+        if node.call.task_number:
+            by_parent[node.parent][node.call.task_number].append(node)
     added = []
-    for strands in by_parent.values():
-        for members in strands.values():
-            if len(strands) > 1 and len(members) > 1:
+    for tasks in by_parent.values():
+        for members in tasks.values():
+            if len(tasks) > 1 and len(members) > 1:
                 added.append(span_around(members))
     return added
 

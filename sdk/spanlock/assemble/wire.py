@@ -23,7 +23,9 @@ def fold_attempts(attempts: Iterable[Call]) -> list[Call]:
         assert call.http is not None
         key = _request_key(call) if unsettled or _may_be_repeated(call) else None
         earlier = [one for one in unsettled.get(key, ()) if _repeats(call, one)]
-        if before := max(earlier, key=lambda one: one.strand == call.strand, default=None):
+        if before := max(
+            earlier, key=lambda one: one.task_number == call.task_number, default=None
+        ):
             assert before.http is not None
             unsettled[key].remove(before)
             del calls[before.span_id]

@@ -10,7 +10,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.sdk import trace as sdk
 
-from spanlock.adapters.gate import ToolGate
+from spanlock.adapters.interception import ToolInterceptor
 from spanlock.assemble.intake import carries_content
 from spanlock.assemble.seen_tools import SeenTool
 from spanlock.capture.convert import log_ids, log_of, span_of
@@ -23,7 +23,7 @@ from spanlock.capture.http import (
 from spanlock.capture.otel_sdk import watch_logs, watch_spans
 from spanlock.capture.workers import Workers, current_task, current_worker, watch_workers
 from spanlock.dialects.reader import read_span
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.table import instrumentor_named
 from spanlock.patches import Patches
 from spanlock.run.notices import Notice
@@ -45,7 +45,7 @@ class Block:
         self.feed.intake.watches_wire = True
         self.is_open = False
         self.sees_attempts = True
-        self.gate: ToolGate | None = None
+        self.interceptor: ToolInterceptor | None = None
         self.keeps_own_time = False
         """Whether the wall clock is frozen or coarse, so that spans' times give no order."""
         self.running: dict[sdk.Span, int] = {}
@@ -56,14 +56,14 @@ class Block:
         """Spans that began while this block was open, in work that an earlier block left behind."""
         self.provider: Provider | None = None
         self.in_flight: dict[Attempt, tuple[object, int, int]] = {}
-        """With the thread or task that made each, its strand, and the number of its worker."""
+        """With the thread or task that made each, its task's number, and its worker's."""
         self.unclaimed_requests: list[str] = []
         self.not_captured: set[Notice] = set()
         self.key_variables = KeyVariables()
         self.threads: set[threading.Thread] = set()
         """Those that the block's code has started."""
         self._span_ids: list[int] = []
-        self._strands: dict[object, int] = {}
+        self._task_numbers: dict[object, int] = {}
         self._workers = Workers()
         self._before: Block | None = None
         self.chain: tuple[Block, ...] = (self,)
@@ -92,15 +92,15 @@ class Block:
     def adopt(self, span: sdk.Span, span_id: int) -> None:
         self.running[span] = time.perf_counter_ns()
         self._span_ids.append(span_id)
-        if strand := self._strand():
-            self.feed.strands[span] = strand
+        if task_number := self._task_number():
+            self.feed.task_numbers[span] = task_number
 
     def adopt_attempt(self, attempt: Attempt) -> None:
         worker = current_worker()
         for earlier, (its_worker, *_) in list(self.in_flight.items()):
             if its_worker is worker:  # What this request refers to may have come in that stream.
                 earlier.emit_so_far()
-        self.in_flight[attempt] = worker, self._strand(), self._workers.begin(attempt.span_id)
+        self.in_flight[attempt] = worker, self._task_number(), self._workers.begin(attempt.span_id)
 
     def take_attempt(self, attempt: Attempt, *, is_frozen: bool) -> None:
         if self.is_open and (found := self.in_flight.get(attempt)):
@@ -110,9 +110,9 @@ class Block:
                 self.in_flight.pop(attempt, None)
                 self._workers.end(attempt.span_id)
 
-    def _strand(self) -> int:
+    def _task_number(self) -> int:
         worker = current_task() or _pool_work.get()
-        return self._strands.setdefault(worker, len(self._strands) + 1) if worker else 0
+        return self._task_numbers.setdefault(worker, len(self._task_numbers) + 1) if worker else 0
 
 
 def current_block() -> Block | None:
@@ -128,14 +128,18 @@ def has_block_context() -> bool:
     return _current.get() is not None
 
 
-def pins_here() -> ToolGate | None:
+def pins_here() -> ToolInterceptor | None:
     block = current_block() if open_blocks else None
-    return next((outer.gate for outer in block.chain if outer.gate), None) if block else None
+    return (
+        next((outer.interceptor for outer in block.chain if outer.interceptor), None)
+        if block
+        else None
+    )
 
 
 def is_step(span: sdk.Span) -> bool:
     """A span that is still open may not yet say what it is."""
-    return span.end_time is None or read_span(span_of(span), PromptBook()).is_step
+    return span.end_time is None or read_span(span_of(span), PromptCache()).is_step
 
 
 def _on_start(span: sdk.Span) -> None:
@@ -228,13 +232,13 @@ def _in_this_block(work: Callable[..., Any]) -> Callable[..., Any]:
     block, tool = _current.get(), current_tool.get()
 
     def work_in_block(*args: Any, **kwargs: Any) -> Any:
-        token, strand = _current.set(block), _pool_work.set(object())
+        token, task_number = _current.set(block), _pool_work.set(object())
         inside = current_tool.set(tool)
         try:
             return work(*args, **kwargs)
         finally:
             _current.reset(token)
-            _pool_work.reset(strand)
+            _pool_work.reset(task_number)
             current_tool.reset(inside)
 
     return work_in_block if block else work

@@ -13,7 +13,7 @@ from spanlock.bundle.privacy import load_privacy
 from spanlock.bundle.save import bundle_bytes, content_warning
 from spanlock.capture.convert import span_of
 from spanlock.capture.feed import size_of
-from spanlock.capture.run_files import FileForEachRun, Occasion, OneFile, Running, folder_for
+from spanlock.capture.run_files import FileForEachRun, OneFile, Running, Trigger, folder_for
 from spanlock.environment import warn_once
 from spanlock.run.manifest import ContentLevel, unseen_steps
 from spanlock.run.masks import MaskSpec, parse_masks
@@ -68,14 +68,14 @@ class BundleExporter(SpanExporter):
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         for span in spans:
             self.take(span)
-        is_written = self.write(None, Occasion.EXPORT)
+        is_written = self.write(None, Trigger.EXPORT)
         return SpanExportResult.SUCCESS if is_written else SpanExportResult.FAILURE
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return self.write(None, Occasion.FLUSH)
+        return self.write(None, Trigger.FLUSH)
 
     def shutdown(self) -> None:
-        self.write(None, Occasion.END)
+        self.write(None, Trigger.END)
 
     @property
     def writes_each_run(self) -> bool:
@@ -96,10 +96,10 @@ class BundleExporter(SpanExporter):
                 files.note(trace, unseen_steps(Cause.UNREADABLE_SPAN(type(error).__name__)))
                 return 0
 
-    def write(self, running: Running, occasion: Occasion) -> bool:
+    def write(self, running: Running, trigger: Trigger) -> bool:
         with _lock:
             try:
-                return self._own_files().write(running, occasion)
+                return self._own_files().write(running, trigger)
             except Exception as error:  # Its message may hold content that is not scrubbed.
                 logging.getLogger("spanlock").error("spanlock: Cannot write: %r", type(error))
                 return False

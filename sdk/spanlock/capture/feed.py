@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from spanlock.assemble.intake import Intake
 from spanlock.capture.convert import span_of
-from spanlock.dialects.http.reader import Sent
+from spanlock.dialects.http.reader import SentRequest
 from spanlock.run.http import HttpSpan
 from spanlock.run.manifest import Gap, unseen_steps
 from spanlock.run.notices import Cause
@@ -119,15 +119,15 @@ class Feed:
         self.intake = Intake(logs_come_first=True)
         self.times: dict[ReadableSpan, tuple[int, int]] = {}
         """Monotonic times to use in place of a span's own."""
-        self.strands: dict[ReadableSpan, int] = {}
+        self.task_numbers: dict[ReadableSpan, int] = {}
         self.unexported: dict[object, dict[str, str]] = {}
         """Attributes that no exporter of the application's may see."""
         self.clock_offset = time.time_ns() - time.perf_counter_ns()
-        self.backlog: Backlog[ReadableSpan | Log | tuple[HttpSpan, Sent | None]] = Backlog(
+        self.backlog: Backlog[ReadableSpan | Log | tuple[HttpSpan, SentRequest | None]] = Backlog(
             self._take
         )
 
-    def _take(self, item: ReadableSpan | Log | tuple[HttpSpan, Sent | None]) -> int:
+    def _take(self, item: ReadableSpan | Log | tuple[HttpSpan, SentRequest | None]) -> int:
         try:
             if isinstance(item, Log):
                 self.intake.add(item)
@@ -138,7 +138,7 @@ class Feed:
             span = span_of(item)
             if self.unexported and item in self.unexported:
                 span.attributes = {**span.attributes, **self.unexported.pop(item)}
-            span.strand = self.strands.pop(item, 0) if self.strands else 0
+            span.task_number = self.task_numbers.pop(item, 0) if self.task_numbers else 0
             if self.times and item in self.times:
                 span.start, span.end = (
                     moment + self.clock_offset for moment in self.times.pop(item)

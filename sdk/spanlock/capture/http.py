@@ -12,7 +12,7 @@ from opentelemetry import trace
 from spanlock.dialects.http.credentials import Credentials, is_credential, path_of
 from spanlock.dialects.http.keys import keys_in
 from spanlock.dialects.http.network import looks_secret
-from spanlock.dialects.http.reader import Sent
+from spanlock.dialects.http.reader import SentRequest
 from spanlock.protocols.services import (
     KEY_VARIABLE,
     is_from_an_sdk,
@@ -23,7 +23,7 @@ from spanlock.protocols.services import (
 from spanlock.protocols.table import is_model_path, route_of
 from spanlock.run.http import MAX_BODY_BYTES, HttpSpan, Request, json_body
 from spanlock.run.notices import Notice
-from spanlock.wire.playback import Playback
+from spanlock.wire.stub import StubResponse
 from spanlock.wire.tap import Tap, request_body
 
 _ids = random.Random()
@@ -47,7 +47,7 @@ def current_ids() -> tuple[str, str]:
 class Provider(Protocol):
     """Stands in for the providers in a replay."""
 
-    def answer(self, request: Request, client: str) -> Playback | None:
+    def answer(self, request: Request, client: str) -> StubResponse | None:
         """None lets the call go out."""
 
     def refusal(self, host: str, port: int) -> str | None: ...
@@ -61,13 +61,13 @@ class Attempt:
     def __init__(
         self,
         request: Request,
-        playback: Playback | None,
+        stub: StubResponse | None,
         emit: Callable[["Attempt"], None],
         enclosing_id: str = "",
     ) -> None:
         self._trace_id, self._parent_id = current_ids()
         self.is_dispatched = False
-        self.sent = playback.sent if playback else None
+        self.sent = stub.sent if stub else None
         self.span_id = self.sent.call.span_id if self.sent else new_id(8)
         self._enclosing_id = enclosing_id
         self._emit = emit
@@ -75,9 +75,11 @@ class Attempt:
         self._began = self._changed = time.perf_counter_ns()
         self._has_news = False
         self.request = request
-        self.tap = Tap(playback, self._note_change)
+        self.tap = Tap(stub, self._note_change)
 
-    def span(self, strand: int = 0, worker: int = 0, clock_offset: int | None = None) -> HttpSpan:
+    def span(
+        self, task_number: int = 0, worker: int = 0, clock_offset: int | None = None
+    ) -> HttpSpan:
         """With an offset from the monotonic clock, the wall clock is not used."""
         start, end = self._began_at, max(self._began_at, self._changed_at)
         if clock_offset is not None:
@@ -92,7 +94,7 @@ class Attempt:
             enclosing_id=self._enclosing_id,
             start=start,
             end=end,
-            strand=strand,
+            task_number=task_number,
             worker=worker,
             is_dispatched=self.is_dispatched,
             request=request,
@@ -152,7 +154,7 @@ class KeyVariables:
             self._secrets = len(os.environ), found
         return self._secrets[1]
 
-    def note(self, request: Request, sent: Sent | None = None) -> None:
+    def note(self, request: Request, sent: SentRequest | None = None) -> None:
         """A replay has read the request already, as `sent`."""
         headers = request.headers
         if request.to == "network":

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 from opentelemetry import context
 
-from spanlock.adapters.gate import ToolCall, ToolObserver, find_gates_with
+from spanlock.adapters.interception import ToolCall, ToolObserver, find_interceptors_with
 from spanlock.adapters.table import apply_adapters, is_dispatching
 from spanlock.assemble.same_call import same_name
 from spanlock.assemble.seen_tools import SeenTool
@@ -36,7 +36,7 @@ from spanlock.capture.workers import note_a_tool
 from spanlock.dialects.call import Call
 from spanlock.dialects.http.bodies import with_texts
 from spanlock.dialects.http.credentials import path_of
-from spanlock.dialects.shapes.leaves import steady
+from spanlock.dialects.shapes.leaves import without_volatile
 from spanlock.patches import Patches, SharedPatches
 from spanlock.protocols import json_rpc
 from spanlock.protocols.traffic import LOOKUP, address_of, is_allowed, is_for_a_token, is_telemetry
@@ -80,8 +80,8 @@ class _WireObserver:
             secrets = chain[0].key_variables.secrets() if chain else {}
             return _tap(replace(request, to="network", secrets=secrets), client, chain, watching)
         provider = None if is_exporting else _provider(chain)
-        playback = provider and provider.answer(replace(request, to="telemetry"), client)
-        return Tap(playback, lambda tap: None) if playback else None
+        stub = provider and provider.answer(replace(request, to="telemetry"), client)
+        return Tap(stub, lambda tap: None) if stub else None
 
     def is_for_a_provider(self, request: Request) -> bool:
         return is_a_providers_call(request)
@@ -142,8 +142,8 @@ def _tap(
             block.take_attempt(attempt, is_frozen=any(one.keeps_own_time for one in chain))
 
     provider = None if request.method == LOOKUP else _provider(chain)  # See pin/connections.py.
-    playback = provider.answer(request, client) if provider else None
-    attempt = Attempt(request, playback, emit, enclosing_id())
+    stub = provider.answer(request, client) if provider else None
+    attempt = Attempt(request, stub, emit, enclosing_id())
     attempt.is_dispatched = request.to == "provider" and is_dispatching()
     note_inside(attempt.span_id)
     for block in chain:
@@ -161,7 +161,7 @@ class _ToolObserver:
 
     def __init__(self, chain: tuple[Block, ...]) -> None:
         self._chain = chain
-        self._pins = next((block.gate for block in chain if block.gate), None)
+        self._pins = next((block.interceptor for block in chain if block.interceptor), None)
 
     def call(self, call: ToolCall, run: Callable[[], Any]) -> Any:
         with self._noted(call) as note_result:
@@ -174,8 +174,8 @@ class _ToolObserver:
             return note_result(await (pins.call_async(call, run) if pins else run()))
 
     @contextmanager
-    def remark(self, name: str, call_id: str) -> Iterator[Call]:
-        seen = self._begun(ToolCall(name, {}, call_id))._replace(is_remark=True)
+    def status_of(self, name: str, call_id: str) -> Iterator[Call]:
+        seen = self._begun(ToolCall(name, {}, call_id))._replace(is_status_only=True)
         token = current_tool.set(seen)
         try:
             yield seen.call
@@ -249,7 +249,7 @@ class _ToolObserver:
 
 def _asked(questions: Sequence[object]) -> dict[str, dict[str, Json]] | None:
     """What a person was shown. Its ids and times are new in each run."""
-    shown = [with_texts(read_value(question).data, steady) for question in questions]
+    shown = [with_texts(read_value(question).data, without_volatile) for question in questions]
     return {APPROVAL: {"asks": shown}} if shown else None
 
 
@@ -260,7 +260,7 @@ def _tool_observer() -> ToolObserver | None:
 def _apply(patches: Patches) -> None:
     watch_spans_and_pools(patches)
     watch_clients(patches, _WireObserver())
-    find_gates_with(patches, _tool_observer)
+    find_interceptors_with(patches, _tool_observer)
     apply_adapters(patches)
 
 

@@ -12,7 +12,7 @@ from spanlock.assemble.intake import carries_content
 from spanlock.capture.convert import log_of
 from spanlock.capture.exporter import BundleExporter
 from spanlock.capture.feed import Backlog
-from spanlock.capture.run_files import Occasion
+from spanlock.capture.run_files import Trigger
 from spanlock.capture.sigterm import write_before_sigterm
 from spanlock.run.span import Log
 
@@ -60,7 +60,7 @@ class FingerprintProcessor(SpanProcessor):
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Write now. This takes as long as it needs, since giving up would lose the run."""
-        return self._write(Occasion.FLUSH)
+        return self._write(Trigger.FLUSH)
 
     def shutdown(self, timeout_millis: int = 30_000) -> None:
         if not self._stopped:
@@ -71,14 +71,14 @@ class FingerprintProcessor(SpanProcessor):
 
     def write_all(self) -> bool:
         """Unfinished runs too. Not public."""
-        return self._write(Occasion.END)
+        return self._write(Trigger.END)
 
-    def _write(self, occasion: Occasion) -> bool:
+    def _write(self, trigger: Trigger) -> bool:
         self._backlog.drain()
-        return self._exporter.write(self._running.values(), occasion)
+        return self._exporter.write(self._running.values(), trigger)
 
     def _write_finished(self) -> None:
-        self._exporter.write(self._running.values(), Occasion.ROUND)
+        self._exporter.write(self._running.values(), Trigger.ROUND)
         if len(self._running) > _MOST_OPEN:  # Some instrumentors never end a span that failed.
             for key in list(self._running)[: -_MOST_OPEN // 2]:
                 self._running.pop(key, None)

@@ -23,7 +23,7 @@ from spanlock.capture.observers import OBSERVERS
 from spanlock.dialects.http.credentials import path_of
 from spanlock.dialects.library import Package
 from spanlock.dialects.reader import read_span
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.table import PACKAGES
 from spanlock.errors import SpanlockError
 from spanlock.run.assertions.checks import require
@@ -189,7 +189,7 @@ def _left_open_after_its_call(block: Block) -> list[Span]:
             for call in calls
             if call.start >= span.start and call.parent_id in (span.span_id, span.parent_id)
         ]
-        if inside and read_span(span, PromptBook()).kind == "model":
+        if inside and read_span(span, PromptCache()).kind == "model":
             span.end = inside[0].end
             intake.add(span)
             found.append(running)

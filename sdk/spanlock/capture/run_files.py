@@ -48,7 +48,7 @@ _A_SPAN = 2048
 _logger = logging.getLogger("spanlock")
 
 
-class Occasion(IntEnum):
+class Trigger(IntEnum):
     """To write. Each does all that those before it do."""
 
     ROUND = 0
@@ -126,8 +126,8 @@ class OneFile:
         if gap not in self._trace.intake.gaps:
             self._trace.intake.gaps.append(gap)
 
-    def write(self, running: Running, occasion: Occasion) -> bool:
-        if occasion < Occasion.FLUSH:
+    def write(self, running: Running, trigger: Trigger) -> bool:
+        if trigger < Trigger.FLUSH:
             return True
         calls = self._trace.intake.calls()
         gaps = self._trace.gaps(calls, running)
@@ -178,9 +178,9 @@ class _Group:
     def size(self) -> int:
         return sum(trace.size for trace in self.traces)
 
-    def is_due(self, occasion: Occasion, now: float) -> bool:
-        return now >= self.not_before or occasion >= (
-            Occasion.FLUSH if self.pause else Occasion.EXPORT
+    def is_due(self, trigger: Trigger, now: float) -> bool:
+        return now >= self.not_before or trigger >= (
+            Trigger.FLUSH if self.pause else Trigger.EXPORT
         )
 
     def calls(self) -> list[Call]:
@@ -219,9 +219,9 @@ class FileForEachRun:
     def note(self, trace_id: str, gap: Gap) -> None:
         self._touched(trace_id).intake.gaps.append(gap)
 
-    def write(self, running: Running, occasion: Occasion) -> bool:
+    def write(self, running: Running, trigger: Trigger) -> bool:
         """False if a run could not be written."""
-        final = occasion is Occasion.END
+        final = trigger is Trigger.END
         if not (self._changed or self._waiting or final):
             return True
         open_spans = _by_trace(running)
@@ -234,7 +234,7 @@ class FileForEachRun:
         self._waiting.update(dict.fromkeys(finished))
         self._join(finished)
         now = time.monotonic()
-        due = [group for group in self._waiting if group.is_due(occasion, now)]
+        due = [group for group in self._waiting if group.is_due(trigger, now)]
         results = [self._write(group, open_spans) for group in due]
         self._stay_within_limits(open_spans)
         return all(results)
@@ -311,7 +311,7 @@ class FileForEachRun:
             gaps += trace.intake.gaps
             gaps += trace.gaps(own, None if open_spans is None else open_spans.get(trace.id, ()))
             whole.provenance.update(trace.intake.provenance)
-        whole.book = group.traces[0].intake.book
+        whole.prompt_cache = group.traces[0].intake.prompt_cache
         if not any(call.kind not in ("plain", None) for call in calls):
             return
         if not (run := _run_of(whole, calls, gaps)).steps:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 from opentelemetry import trace
 
 from spanlock.adapters.declarations import declare_function
-from spanlock.adapters.gate import DECORATED, ToolCall, decorated_names
+from spanlock.adapters.interception import DECORATED, ToolCall, decorated_names
 from spanlock.adapters.rebuilding import unrebuildable
 from spanlock.adapters.state import watch_state
 from spanlock.capture.blocks import pins_here
@@ -262,9 +262,9 @@ class Tool:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if not (always or is_listened_to()):
                 return function(*args, **kwargs)
-            gate, run = pins_here(), partial(function, *args, **kwargs)
+            interceptor, run = pins_here(), partial(function, *args, **kwargs)
             with self._call(args, kwargs) as (call, span), current(span):
-                result = gate.call(call, run) if gate else run()
+                result = interceptor.call(call, run) if interceptor else run()
                 self._note_result(span, reading := read_value(result), [reading])
                 return result
 
@@ -276,9 +276,9 @@ class Tool:
         async def wrapper(*args: Any, **kwargs: Any) -> Any:
             if not (always or is_listened_to()):
                 return await function(*args, **kwargs)
-            gate, run = pins_here(), partial(function, *args, **kwargs)
+            interceptor, run = pins_here(), partial(function, *args, **kwargs)
             with self._call(args, kwargs) as (call, span), current(span):
-                result = await (gate.call_async(call, run) if gate else run())
+                result = await (interceptor.call_async(call, run) if interceptor else run())
                 self._note_result(span, reading := read_value(result), [reading])
                 return result
 
@@ -291,10 +291,10 @@ class Tool:
         if self._provider is None and not is_listened_to():
             yield run(), trace.INVALID_SPAN, lambda item: None
             return
-        gate, is_finished = pins_here(), True
+        interceptor, is_finished = pins_here(), True
         items: list[Reading] = []
         with self._call(args, kwargs) as (call, span):
-            source = gate.call(call, run) if gate else run()
+            source = interceptor.call(call, run) if interceptor else run()
             try:
                 yield source, span, lambda item: items.append(read_value(item))
             except GeneratorExit:

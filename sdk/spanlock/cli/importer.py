@@ -47,7 +47,7 @@ from spanlock.workflow.predecessor import Predecessor, predecessor_of, read_if_w
 _MOST = 10
 
 
-class _Sieve:
+class _Prefilter:
     """Only a saving: a run that passes is judged again, whole and scrubbed."""
 
     def __init__(
@@ -106,7 +106,9 @@ class Importer:
         self._seen = 0
         self._how_to_keep = " (--allow-gaps writes them)"
         if distinct or not selection.takes_all:
-            self._reader.sieve = _Sieve(selection, options, self._skipped, distinct=distinct)
+            self._reader.prefilter = _Prefilter(
+                selection, options, self._skipped, distinct=distinct
+            )
 
     def list_runs(self) -> None:
         count = 0

@@ -44,7 +44,7 @@ class Installation:
                     found.read_text("direct_url.json") is None,
                     (found.read_text("INSTALLER") or "").strip(),
                 )
-        floors = map(Requirement, filter(None, [*(one.not_older for one in PACKAGES), _CONTRIB]))
+        floors = map(Requirement, filter(None, [*(one.min_version for one in PACKAGES), _CONTRIB]))
         self._floors = [floor for floor in floors if floor.name in self._all]
         self._faults = [*self._too_old(), *self._conflicts()]
 

@@ -14,7 +14,7 @@ from spanlock.cli.terminal import tell
 _SECONDS_BETWEEN_LINES = 5
 
 
-class Meter:
+class ProgressMeter:
     def __init__(self, bar: Progress | None, total_bytes: int | None) -> None:
         self._bar = bar
         self._total_bytes = total_bytes
@@ -38,12 +38,12 @@ class Meter:
 
 
 @contextmanager
-def meter(total_bytes: int | None) -> Iterator[Meter]:
+def meter(total_bytes: int | None) -> Iterator[ProgressMeter]:
     if not sys.stderr.isatty():
-        yield Meter(None, total_bytes)
+        yield ProgressMeter(None, total_bytes)
         return
     with _bar() as bar:
-        yield Meter(bar, total_bytes)
+        yield ProgressMeter(bar, total_bytes)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from itertools import chain
 from spanlock.comparison.comparator import Comparator
 from spanlock.comparison.difference import Divergence
 from spanlock.comparison.effects import (
-    Left,
+    EffectNotice,
     effects_of,
     has_own_answer,
     judge_effects,
@@ -19,7 +19,7 @@ from spanlock.comparison.options import Mode, Names, Options, Unordered, parse_o
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.result import Comparison
 from spanlock.comparison.tails import Findings, findings
-from spanlock.comparison.tree import Signer, Tree
+from spanlock.comparison.tree import StepHasher, Tree
 from spanlock.comparison.writes import compared_writes
 from spanlock.dialects.table import NOTHING_TRACED
 from spanlock.environment import warn_once
@@ -104,7 +104,7 @@ def _by_effects(comparator: Comparator, scope: ScopeCheck) -> Outcome:
         [("actual", gap) for gap in effects.gaps],
         _not_compared(comparator, [*effects.not_compared, *broken]),
         scope,
-        [*Left.UNANSWERED.among(effects.not_compared), *broken],
+        [*EffectNotice.UNANSWERED.among(effects.not_compared), *broken],
     )
 
 
@@ -237,7 +237,7 @@ def decisions_digest(run: Run, options: Options) -> str:
     The order of steps within other steps is left aside.
     """
     comparator = Comparator(run, run, options)
-    run, signer = comparator.expected, Signer(comparator, strict=False)
+    run, signer = comparator.expected, StepHasher(comparator, strict=False)
     if options.mode == "effects":
         answer = comparator.digest(run.given_answer, ANSWER) if has_own_answer(run) else ""
         effects = sorted(map(signer.decision, effects_of(run, options)))

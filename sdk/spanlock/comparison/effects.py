@@ -25,7 +25,7 @@ from spanlock.run.step import LATER_PAUSE, Step, arguments_of
 _MOST_CANDIDATES = 50  # Each call that is left over is held to this many of the other run's.
 
 
-class Left(Kind):
+class EffectNotice(Kind):
     """What a comparison of effects leaves out, or cannot judge."""
 
     FAILED = "{}, which failed"
@@ -102,11 +102,11 @@ def compare_effects(comparator: Comparator) -> Effects:
         _differences(comparator, olds, news, found.pairs), key=lambda one: one.position
     )
     left_out = [
-        (Left.DECLINED if step.unreached == "declined" else Left.FAILED)(step.name)
+        (EffectNotice.DECLINED if step.unreached == "declined" else EffectNotice.FAILED)(step.name)
         for step in (*old_failed, *new_failed)
     ]
     left_out += [
-        Left.UNANSWERED(old.name)
+        EffectNotice.UNANSWERED(old.name)
         for old, new in found.pairs
         if (old.evidence == "requested") != (new.evidence == "requested")
     ]
@@ -126,7 +126,7 @@ def judge_effects(comparator: Comparator) -> Effects:
     if (outage := outage_in(actual)) and not outage_in(expected):
         # What the agent did until then still counts. What it never got to do does not.
         found.divergences = [one for one in found.divergences if one.effect != "missing"]
-        found.gaps.append(unseen_steps(Left.OUTAGE(outage.error)))
+        found.gaps.append(unseen_steps(EffectNotice.OUTAGE(outage.error)))
         return found
     if (crash := crash_of(actual)) and crash != crash_of(expected):
         change = Change(("error",), Excerpt("the run ends well"), Excerpt(f"it ends in {crash}"))

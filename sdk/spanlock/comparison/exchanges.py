@@ -144,8 +144,8 @@ class ExchangeComparer:
                 continue
             for was, now in zip(old.http.refers_to, new.http.refers_to, strict=True):
                 partner = self._partners.get(was, news[now])
-                is_steady = (forth.setdefault(was, now), back.setdefault(now, was)) == (now, was)
-                if is_steady and partner.fingerprint == news[now].fingerprint:
+                is_stable = (forth.setdefault(was, now), back.setdefault(now, was)) == (now, was)
+                if is_stable and partner.fingerprint == news[now].fingerprint:
                     continue
                 place = http_place(old, "request")
                 if not comparator.ignores(place):

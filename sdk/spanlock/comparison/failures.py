@@ -8,12 +8,12 @@ from spanlock.comparison.tree import retried
 from spanlock.comparison.values import Excerpt
 from spanlock.run.places import place_at
 from spanlock.run.run import Run
-from spanlock.run.step import GAVE_UP, Step, tells_of_a_timeout
+from spanlock.run.step import TIMEOUT_WORDS, Step, tells_of_a_timeout
 
-_UNFINISHED = re.compile(rf"{GAVE_UP}|cancell?ed_?(error|exception)", re.I)
+_UNFINISHED = re.compile(rf"{TIMEOUT_WORDS}|cancell?ed_?(error|exception)", re.I)
 # Spans name a failure by its status or its exception's class, and a stream by its error's type.
 _PROVIDERS_FAULT = re.compile(
-    rf"^(408|429|5\d\d)$|{GAVE_UP}|connect|rate_?limit|throttl|overloaded|unavailable"
+    rf"^(408|429|5\d\d)$|{TIMEOUT_WORDS}|connect|rate_?limit|throttl|overloaded|unavailable"
     r"|server_?(error|exception)|resource_?exhausted|too_?many_?requests|bad_?gateway",
     re.I,
 )

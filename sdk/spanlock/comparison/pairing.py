@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
 from spanlock.comparison.options import Options
-from spanlock.comparison.tree import Signer, Tiebreak, Tree, Unit
+from spanlock.comparison.tree import StepHasher, Tiebreak, Tree, Unit
 from spanlock.run.canonical import combine
 from spanlock.run.step import Step
 
@@ -83,7 +83,7 @@ class UnitPairing:
         trees: tuple[Tree, Tree],
         olds: list[Unit],
         news: list[Unit],
-        signer: Signer,
+        signer: StepHasher,
         options: Options,
     ) -> None:
         self._olds = olds
@@ -172,7 +172,7 @@ def pair_tools(
     trees: tuple[Tree, Tree],
     olds: Sequence[Step],
     news: Sequence[Step],
-    signer: Signer,
+    signer: StepHasher,
     *,
     blind: bool,
 ) -> Alignment:

@@ -27,7 +27,7 @@ Tiebreak: TypeAlias = Callable[[Step, Step], str]
 """A digest of a conversation, from its first and its last model call."""
 
 
-class Signer:
+class StepHasher:
     def __init__(self, comparator: Comparator, *, strict: bool) -> None:
         self._comparator = comparator
         self._messages = MessageComparer(comparator)
@@ -98,7 +98,7 @@ Unit: TypeAlias = list[Step]
 
 
 class Tree:
-    def __init__(self, run: Run, signer: Signer, opaque: Collection[int] = ()) -> None:
+    def __init__(self, run: Run, signer: StepHasher, opaque: Collection[int] = ()) -> None:
         """The steps inside those that are `opaque` are left out."""
         self.run = run
         self.strict = signer.strict

@@ -12,7 +12,7 @@ from spanlock.comparison.network import network_divergences
 from spanlock.comparison.ordering import Pair, first_swap
 from spanlock.comparison.pairing import Alignment, UnitPairing, pair_tools
 from spanlock.comparison.steps import StepComparer
-from spanlock.comparison.tree import Signer, Tree, Unit
+from spanlock.comparison.tree import StepHasher, Tree, Unit
 from spanlock.comparison.values import Excerpt
 from spanlock.run.display import content_text, shortened, step_text
 from spanlock.run.manifest import ANY_STEP
@@ -32,7 +32,7 @@ class Walk:
         self._options = comparator.options
         self._strict = strict
         self._comparer = StepComparer(comparator, strict=strict)
-        self._signer = Signer(comparator, strict=strict)
+        self._signer = StepHasher(comparator, strict=strict)
         self._old = Tree(comparator.expected, self._signer, comparator.options.opaque)
         self._new = Tree(comparator.actual, self._signer)
         self._trees = (self._old, self._new)

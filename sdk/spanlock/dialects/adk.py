@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from spanlock.dialects import bodies
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import CAPTURE_CONTENT, Instrumentor, Package, Signs
+from spanlock.dialects.library import CAPTURE_CONTENT, Convention, Instrumentor, Package
 from spanlock.dialects.shapes.blocks import arguments
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, mapping, structured
 from spanlock.protocols.gemini import Gemini
 from spanlock.run.content import HIDDEN
@@ -19,7 +19,7 @@ _INSTRUMENTORS = ("gcp.vertex.agent", "openinference.instrumentation.google_adk"
 _CONTROL_TOOLS = ("transfer_to_agent", "exit_loop")
 _OUTPUT_TOOLS = frozenset({"set_model_response"})
 
-SIGNS = Signs(
+CONVENTION = Convention(
     _INSTRUMENTORS,
     [f"{_PREFIX}llm_request", f"{_PREFIX}event_id"],
     request=(f"{_PREFIX}llm_request", f"{_PREFIX}tool_call_args"),
@@ -27,7 +27,7 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     call.output_tools = _OUTPUT_TOOLS
     if attributes.get("gen_ai.tool.name") == "(merged tools)":
@@ -39,7 +39,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         if response := structured(attributes.get(f"{_PREFIX}llm_response")):
             bodies.read_response(call, response)
         if request := structured(attributes[f"{_PREFIX}llm_request"]):
-            bodies.read_request(call, request, book)
+            bodies.read_request(call, request, cache)
     elif span.instrumentor == "gcp.vertex.agent":
         call.unseen = frozenset({Unseen.PARAM("temperature")})
 
@@ -66,7 +66,7 @@ LIBRARIES = (
         "Set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true, "
         "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental "
         f"and {CAPTURE_CONTENT}=SPAN_ONLY.",
-        signs=(f"{_PREFIX}event_id",),
+        marker_attributes=(f"{_PREFIX}event_id",),
         control_tools=_CONTROL_TOOLS,
     ),
     Instrumentor(
@@ -76,7 +76,7 @@ LIBRARIES = (
     ),
     Package(
         "google.adk",
-        not_older="google-adk>=1.15",
+        min_version="google-adk>=1.15",
         context_types=("ToolContext", "Context"),
         context_state=lambda context: repr(context.actions),
         rejection="This tool call is rejected.",

@@ -1,26 +1,26 @@
 """AutoGen under OpenInference, which keeps thoughts and tool results outside the messages."""
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Signs
+from spanlock.dialects.library import Convention, Instrumentor
 from spanlock.dialects.openinference import INPUT_MESSAGES, KIND, TRACE_THE_MODEL, message_of
 from spanlock.dialects.shapes.blocks import tool_result
 from spanlock.dialects.shapes.messages import joined, read_message
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import mapping, numbered, structured
 from spanlock.run.canonical import Json
 from spanlock.run.lookup import listed, text
 from spanlock.run.message import Message
 from spanlock.run.span import Span
 
-SIGNS = Signs(["*autogen_agentchat"])
+CONVENTION = Convention(["*autogen_agentchat"])
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     if attributes.get(KIND) == "AGENT":
         call.name = text(attributes, "graph.node.id")
     elif attributes.get(KIND) == "LLM":
-        call.prompt = book.from_flat(attributes, INPUT_MESSAGES, _messages)
+        call.prompt = cache.from_flat(attributes, INPUT_MESSAGES, _messages)
         thought = mapping(attributes.get("output.value")).get("thought")
         if thought and (outputs := numbered(attributes, "llm.output_messages.")):
             call.output = (joined(_messages({**outputs[0], "thought": thought})),)

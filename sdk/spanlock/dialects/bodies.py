@@ -7,7 +7,7 @@ import msgspec
 from spanlock.dialects.call import Call
 from spanlock.dialects.shapes.messages import joined, read_messages
 from spanlock.dialects.shapes.params import read_params
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.protocols.table import PROTOCOLS
 from spanlock.run.canonical import Json, as_data, jsonable
 from spanlock.run.content import Content
@@ -30,7 +30,7 @@ _WHERE_OUTCOMES_ARE: tuple[tuple[str | int, ...], ...] = (
 _RESPONSES = ("output.value", "mlflow.spanOutputs", "langfuse.observation.output")
 
 
-def read_request(call: Call, body: Mapping[str, Json], book: PromptBook) -> None:
+def read_request(call: Call, body: Mapping[str, Json], cache: PromptCache) -> None:
     """A request of OpenAI's Chat Completions or Responses, Anthropic's Messages or Gemini."""
     config = first(body, "config", "generationConfig", "generation_config")
     settings = {**body, **config} if isinstance(config, Mapping) else body
@@ -39,9 +39,9 @@ def read_request(call: Call, body: Mapping[str, Json], book: PromptBook) -> None
     if messages is None:
         return
     system = first(settings, "system", "instructions", "system_instruction", "systemInstruction")
-    base = book.instructions(dig(system, "parts") or system)
-    call.prompt = call.prompt or book.extend(base, read_messages(messages))
-    call.tools = call.tools or book.tools(listed(first(settings, "tools", "functions")))
+    base = cache.instructions(dig(system, "parts") or system)
+    call.prompt = call.prompt or cache.extend(base, read_messages(messages))
+    call.tools = call.tools or cache.tools(listed(first(settings, "tools", "functions")))
     if call.params is None:
         call.params = read_params(settings)
 

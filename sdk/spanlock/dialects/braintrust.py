@@ -2,9 +2,9 @@
 
 from spanlock.dialects import bodies, payloads
 from spanlock.dialects.call import Call, CallKind
-from spanlock.dialects.library import Instrumentor, Signs
+from spanlock.dialects.library import Convention, Instrumentor
 from spanlock.dialects.shapes.params import read_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import decoded, mapping
 from spanlock.run.lookup import first, text
 from spanlock.run.span import Span
@@ -16,10 +16,10 @@ METADATA, METRICS = "braintrust.metadata", "braintrust.metrics"
 
 _KINDS: dict[str, CallKind] = {"llm": "model", "tool": "tool"}
 
-SIGNS = Signs(attributes=[KIND], request=(INPUT,), response=(OUTPUT,))
+CONVENTION = Convention(attributes=[KIND], request=(INPUT,), response=(OUTPUT,))
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     call.kind = call.kind or _KINDS.get(text(mapping(attributes[KIND]), "type"))
     given, returned = decoded(attributes.get(INPUT)), decoded(attributes.get(OUTPUT))
@@ -29,7 +29,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
     if call.kind == "model":
         # Its wrappers put the rest of the request and of the response among the user's metadata.
         settings = {**metadata, **mapping(metadata.get("invocation_params"))}
-        payloads.read_model(call, given, returned, settings, book)
+        payloads.read_model(call, given, returned, settings, cache)
         bodies.read_outcome(call, metadata)
         metrics = mapping(attributes.get(METRICS))
         call.usage = read_usage(*map(metrics.get, ("prompt_tokens", "completion_tokens")))
@@ -43,6 +43,6 @@ LIBRARIES = (
     Instrumentor(
         INSTRUMENTOR,
         "Export the rows with their input and output, and log them without a masking function.",
-        signs=(KIND,),
+        marker_attributes=(KIND,),
     ),
 )

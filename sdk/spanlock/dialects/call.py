@@ -26,7 +26,7 @@ class Call(Struct, kw_only=True, eq=False, gc=False):
     end: int
     instrumentor: str
     span_name: str
-    strand: int = 0
+    task_number: int = 0
 
     kind: CallKind | None = None
     name: str = ""
@@ -51,7 +51,7 @@ class Call(Struct, kw_only=True, eq=False, gc=False):
     output_tokens: Tokens | None = None
     finish_reason: str = ""
     response_id: str = ""
-    has_steady_prompt: bool = False
+    has_stable_prompt: bool = False
     """Whether the dialect took out of `prompt` what varies by chance, as another's copy has not."""
     withheld: bool = False
     """Whether the span had messages, but none whose content can be read."""
@@ -91,7 +91,7 @@ class Call(Struct, kw_only=True, eq=False, gc=False):
     asked_for: str = ""
     operation: str = ""
     """As a step's, like the one above."""
-    beside: "Call | None" = None
+    operation_step: "Call | None" = None
     """The step of a span that is an operation."""
 
     facts: dict[str, Json] | None = None

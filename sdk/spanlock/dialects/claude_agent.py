@@ -2,11 +2,11 @@
 
 from spanlock.dialects import bodies
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, LogFiling, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, LogMapping, Package
 from spanlock.dialects.openinference import switch_on
 from spanlock.dialects.shapes.messages import read_message
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN, read_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, structured
 from spanlock.run.lookup import listed, text
 from spanlock.run.notices import Unseen
@@ -14,18 +14,18 @@ from spanlock.run.span import Attributes, Event, Span
 
 _CLI = "com.anthropic.claude_code"
 
-SIGNS = Signs(
+CONVENTION = Convention(
     [f"{_CLI}*", "*claude_agent_sdk"],
     request=("api_request_body", "claude_code.api_request_body"),
     response=("api_response_body", "claude_code.api_response_body"),
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     if span.instrumentor.startswith(_CLI):
-        _read_cli(span, call, book)
+        _read_cli(span, call, cache)
     elif span.attributes.get("openinference.span.kind") == "AGENT":
-        _read_query(span, call, book)
+        _read_query(span, call, cache)
 
 
 def _log_address(event: Event) -> str:
@@ -40,7 +40,7 @@ def _log_addresses(attributes: Attributes) -> list[str]:
     return [str(attributes[key]) for key in ("request_id", "request_body_id") if key in attributes]
 
 
-def _read_cli(span: Span, call: Call, book: PromptBook) -> None:
+def _read_cli(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     kind = attributes.get("span.type")
     if kind == "tool":
@@ -64,10 +64,10 @@ def _read_cli(span: Span, call: Call, book: PromptBook) -> None:
                 for block in listed(request.get("system"))
                 if "x-anthropic-billing-header" not in str(block)
             ]
-            bodies.read_request(call, {**request, "system": system or None}, book)
+            bodies.read_request(call, {**request, "system": system or None}, cache)
 
 
-def _read_query(span: Span, call: Call, book: PromptBook) -> None:
+def _read_query(span: Span, call: Call, cache: PromptCache) -> None:
     """The model calls happen in the CLI's process, so one step stands for them all."""
     attributes = span.attributes
     if "input.value" not in attributes and "output.value" not in attributes:
@@ -80,7 +80,7 @@ def _read_query(span: Span, call: Call, book: PromptBook) -> None:
         Unseen.MERGED_MODEL_CALLS(),
     }
     if "input.value" in attributes:
-        call.prompt = book.extend(None, read_message(text(attributes, "input.value")))
+        call.prompt = cache.extend(None, read_message(text(attributes, "input.value")))
     if "output.value" in attributes:
         call.output = bodies.choices_of([text(attributes, "output.value")])
 
@@ -90,8 +90,8 @@ LIBRARIES = (
         _CLI,
         "Set OTEL_LOG_RAW_API_BODIES=1, OTEL_LOG_TOOL_DETAILS=1 and OTEL_LOG_TOOL_CONTENT=1, "
         "and export logs too.",
-        signs=("anthropic.custom_base_url",),
-        logs=LogFiling(
+        marker_attributes=("anthropic.custom_base_url",),
+        logs=LogMapping(
             ("api_request_body", "api_response_body", "claude_code.api_re"),
             _log_address,
             _log_addresses,

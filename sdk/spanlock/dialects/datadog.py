@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from spanlock.dialects import bodies, payloads
 from spanlock.dialects.call import Call, CallKind
-from spanlock.dialects.library import Instrumentor, Signs
+from spanlock.dialects.library import Convention, Instrumentor
 from spanlock.dialects.shapes.blocks import tool_call, tool_result
 from spanlock.dialects.shapes.messages import as_choices, read_message
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN, read_params, read_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import TruncatedError, mapping
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.lookup import first, listed, text
@@ -27,7 +27,7 @@ _KINDS: dict[str, CallKind] = {
     "agent": "agent",
 }
 
-SIGNS = Signs(
+CONVENTION = Convention(
     attributes=[_KIND],
     settings=(f"{PREFIX}tool_definitions",),
     request=(_INPUT,),
@@ -35,7 +35,7 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     call.kind = _KINDS.get(text(attributes, _KIND), "plain")
     call.name = span.name
@@ -49,7 +49,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         metrics = mapping(attributes.get(f"{PREFIX}metrics"))
         call.usage = read_usage(metrics.get("input_tokens"), metrics.get("output_tokens"))
     if call.kind == "model":
-        _read_model(span, given, returned, call, book)
+        _read_model(span, given, returned, call, cache)
     else:
         call.call_id = text(mapping(attributes.get(f"{PREFIX}metadata")), "tool_id")
         sides = (as_data(first(side, "documents", "value")) for side in (given, returned))
@@ -61,16 +61,18 @@ def _read_model(
     given: Mapping[str, Json],
     returned: Mapping[str, Json],
     call: Call,
-    book: PromptBook,
+    cache: PromptCache,
 ) -> None:
     settings = mapping(span.attributes.get(f"{PREFIX}metadata"))
     call.params, call.unseen, call.withheld = read_params(settings), OFTEN_UNSEEN, True
     bodies.read_outcome(call, settings)
-    call.prompt = book.extend(None, [one for raw in _raws(given) for one in _messages(raw, "user")])
+    call.prompt = cache.extend(
+        None, [one for raw in _raws(given) for one in _messages(raw, "user")]
+    )
     if turns := [_messages(raw, "assistant") for raw in _raws(returned)]:
         call.output = as_choices(turns, several=call.params.get("n", 1) != 1)
     if definitions := listed(span.attributes.get(f"{PREFIX}tool_definitions")):
-        call.tools = book.tools([*map(_definition, definitions)])
+        call.tools = cache.tools([*map(_definition, definitions)])
     prompt = mapping(given.get("prompt"))
     call.note_prompt(prompt.get("id"), prompt.get("version"))
 

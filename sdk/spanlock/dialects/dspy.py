@@ -1,17 +1,17 @@
 """DSPy under OpenInference."""
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Signs
+from spanlock.dialects.library import Convention, Instrumentor
 from spanlock.dialects.openinference import KIND
 from spanlock.dialects.shapes.blocks import arguments
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import mapping
 from spanlock.run.span import Span
 
-SIGNS = Signs(["openinference.instrumentation.dspy"])
+CONVENTION = Convention(["openinference.instrumentation.dspy"])
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     if span.attributes.get(KIND) == "TOOL":
         call.name = span.name.removesuffix(".__call__").removesuffix(".acall")
         if set(given := mapping(span.attributes.get("input.value"))) == {"kwargs"}:

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from spanlock.dialects import genai_events
 from spanlock.dialects.bodies import choices_of, read_outcome
 from spanlock.dialects.call import Call, CallKind
-from spanlock.dialects.library import CAPTURE_CONTENT, Instrumentor, Package, Signs
+from spanlock.dialects.library import CAPTURE_CONTENT, Convention, Instrumentor, Package
 from spanlock.dialects.operations import add_operation
 from spanlock.dialects.shapes.blocks import arguments, plain_result
-from spanlock.dialects.shapes.leaves import steady
+from spanlock.dialects.shapes.leaves import without_volatile
 from spanlock.dialects.shapes.messages import joined, read_messages
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN, genai_usage, read_params
-from spanlock.dialects.shapes.prompts import PromptBook, are_whole_instructions, are_whole_tools
+from spanlock.dialects.shapes.prompts import PromptCache, are_whole_instructions, are_whole_tools
 from spanlock.dialects.shapes.standard import standard_messages
 from spanlock.dialects.shapes.values import content, decoded, structured
 from spanlock.run.canonical import Json, as_data, jsonable
@@ -38,9 +38,9 @@ _KINDS: dict[str, CallKind] = {
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 _SYSTEM, _TOOLS = "gen_ai.system_instructions", "gen_ai.tool.definitions"
 _MAY_HAVE_ENDED_EARLY = re.compile(r'"finish_reason": ?"(?!stop"|tool_call)')
-_SIGNS_OF_A_CALL = (_OUTPUT, "gen_ai.completion.0.content", "gen_ai.tool.call.arguments")
+_CALL_ATTRIBUTES = (_OUTPUT, "gen_ai.completion.0.content", "gen_ai.tool.call.arguments")
 
-SIGNS = Signs(
+CONVENTION = Convention(
     ["*"],
     settings=("gen_ai.request.",),
     request=(
@@ -55,14 +55,14 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     call.kind = call.kind or _kind(span.attributes)
     if call.kind in (None, "plain"):
         _read_operation(span, call)
         return
     attributes = _with_details(span) if span.events else span.attributes
     if call.kind == "agent":
-        _read_agent(span, attributes, call, book)
+        _read_agent(span, attributes, call, cache)
         return
     call.agent = call.agent or _agent_name(attributes)
     if call.kind == "tool":
@@ -73,7 +73,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         call.name = call.name or text(attributes, "gen_ai.request.model", "gen_ai.response.model")
         call.usage = call.usage or genai_usage(attributes)
         if call.kind == "model":
-            _read_model(span, attributes, call, book)
+            _read_model(span, attributes, call, cache)
         elif call.args is None and (raw := attributes.get("gen_ai.input.messages")):
             parts = [part for message in read_messages(structured(raw)) for part in message.parts]
             readable = all(part.content.readable for part in parts)
@@ -98,7 +98,7 @@ def _read_operation(span: Span, call: Call) -> None:
         keys = {"store": "store.id", "record": "record.id", "query": "query.text"}
         given = {name: attributes.get(f"gen_ai.memory.{key}") for name, key in keys.items()}
         # A record that was made just now has a new id in each run.
-        args = {name: steady(value) for name, value in given.items() if value is not None}
+        args = {name: without_volatile(value) for name, value in given.items() if value is not None}
         records = attributes.get("gen_ai.memory.records")
         found = None if records is None else documents(structured(records))
         if operation.startswith("search"):
@@ -108,7 +108,7 @@ def _read_operation(span: Span, call: Call) -> None:
             add_operation(call, operation, operation, content(args | written), only_reads=False)
     elif operation == "plan" or "guardrail" in operation or "rerank" in operation:
         add_operation(call, operation, text(attributes, "gen_ai.guardrail.name"))
-    elif operation and any(key in attributes for key in _SIGNS_OF_A_CALL):
+    elif operation and any(key in attributes for key in _CALL_ATTRIBUTES):
         call.unread_calls = "gen_ai.operation.name"
 
 
@@ -129,18 +129,18 @@ def _agent_name(attributes: Attributes) -> str:
     return "" if name == attributes.get("gen_ai.agent.id") else name
 
 
-def _read_agent(span: Span, attributes: Attributes, call: Call, book: PromptBook) -> None:
+def _read_agent(span: Span, attributes: Attributes, call: Call, cache: PromptCache) -> None:
     call.name = call.name or _agent_name(attributes)
     if span.dropped and "gen_ai.operation.name" in attributes:
         call.flaw = Cause.DROPPED
     call.params = jsonable(read_params(attributes, "gen_ai.request."))
     instructions = attributes.get("gen_ai.system_instructions")
-    call.instructions = call.instructions or book.instructions(instructions)
+    call.instructions = call.instructions or cache.instructions(instructions)
     if (raw := attributes.get("gen_ai.tool.definitions")) is not None:
-        call.tools = book.tools(raw)
+        call.tools = cache.tools(raw)
 
 
-def _read_model(span: Span, attributes: Attributes, call: Call, book: PromptBook) -> None:
+def _read_model(span: Span, attributes: Attributes, call: Call, cache: PromptCache) -> None:
     call.response_id = call.response_id or text(attributes, "gen_ai.response.id")
     reasons = attributes.get("gen_ai.response.finish_reasons")
     if reasons := reasons if type(reasons) in (tuple, list) else listed(as_data(reasons)):
@@ -156,12 +156,12 @@ def _read_model(span: Span, attributes: Attributes, call: Call, book: PromptBook
     if call.output is None and (raw := attributes.get("gen_ai.output.messages")) is not None:
         _read_output(raw, call, call.params.get("n", 1) != 1)
     if call.tools is None and (raw := attributes.get(_TOOLS)) is not None:
-        call.tools = book.tools(raw)
+        call.tools = cache.tools(raw)
         call.read_whole += (_TOOLS,) if type(raw) is str and are_whole_tools(raw) else ()
     system = attributes.get(_SYSTEM)
     if call.prompt is None and (raw := attributes.get(_INPUT)) is not None:
-        call.prompt = book.from_json(book.instructions(system), raw)
-        call.read_whole += (_INPUT,) if book.was_standard else ()
+        call.prompt = cache.from_json(cache.instructions(system), raw)
+        call.read_whole += (_INPUT,) if cache.was_standard else ()
         call.read_whole += (
             (_SYSTEM,) if type(system) is str and are_whole_instructions(system) else ()
         )
@@ -169,7 +169,7 @@ def _read_model(span: Span, attributes: Attributes, call: Call, book: PromptBook
         named = map(attributes.get, ("gen_ai.prompt.name", "gen_ai.prompt.version"))
         call.note_prompt(*named)
     if call.prompt is None or call.output is None:
-        genai_events.read_model(span.events, system, call, book)
+        genai_events.read_model(span.events, system, call, cache)
 
 
 def _read_output(raw: Json, call: Call, several_choices: bool) -> None:

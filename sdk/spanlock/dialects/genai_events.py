@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from spanlock.dialects.bodies import choices_of
 from spanlock.dialects.call import Call
 from spanlock.dialects.shapes.messages import read_message
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import mapping, unflatten
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.lookup import dig, text
@@ -18,7 +18,7 @@ _BLOCK_KEYS = frozenset(
 )
 
 
-def read_model(events: Sequence[Event], system: Json, call: Call, book: PromptBook) -> None:
+def read_model(events: Sequence[Event], system: Json, call: Call, cache: PromptCache) -> None:
     messages, choices = [], {}
     for event in events:
         fields = fields_of(event)
@@ -28,8 +28,8 @@ def read_model(events: Sequence[Event], system: Json, call: Call, book: PromptBo
         elif event.name in ROLES:
             messages += read_message(_message(fields), ROLES[event.name])
     if messages and call.prompt is None:
-        base = None if messages[0].role == "system" else book.instructions(system)
-        call.prompt = book.extend(base, messages)
+        base = None if messages[0].role == "system" else cache.instructions(system)
+        call.prompt = cache.extend(base, messages)
     if choices and call.output is None:
         call.output = choices_of(choices[index] for index in sorted(choices))
 

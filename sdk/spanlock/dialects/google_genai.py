@@ -9,11 +9,11 @@ from collections.abc import Mapping
 
 from spanlock.dialects import bodies
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import CAPTURE_CONTENT, Instrumentor, Package, Signs
+from spanlock.dialects.library import CAPTURE_CONTENT, Convention, Instrumentor, Package
 from spanlock.dialects.openinference import INPUT_MESSAGES, message_of, switch_on
 from spanlock.dialects.shapes.messages import read_messages
 from spanlock.dialects.shapes.params import genai_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import PLACEHOLDER, mapping
 from spanlock.protocols.gemini import Gemini
 from spanlock.run.canonical import Json, as_data
@@ -32,13 +32,13 @@ TRACE_AUTOMATIC_CALLS = (
     "none where the request fails."
 )
 
-SIGNS = Signs([_OPENINFERENCE, _OPENLLMETRY, _OFFICIAL])
+CONVENTION = Convention([_OPENINFERENCE, _OPENLLMETRY, _OFFICIAL])
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     call.runs_tools, call.advice = "traced", TRACE_AUTOMATIC_CALLS
     if span.instrumentor == _OPENINFERENCE:
-        _read_openinference(span, call, book)
+        _read_openinference(span, call, cache)
     elif span.instrumentor == _OPENLLMETRY:
         _read_openllmetry(span, call)
 
@@ -60,7 +60,7 @@ def _read_openllmetry(span: Span, call: Call) -> None:
         }  # It reads no config that is a dict.
 
 
-def _read_openinference(span: Span, call: Call, book: PromptBook) -> None:
+def _read_openinference(span: Span, call: Call, cache: PromptCache) -> None:
     request, response = (
         mapping(span.attributes.get(f"{side}.value")) for side in ("input", "output")
     )
@@ -71,7 +71,7 @@ def _read_openinference(span: Span, call: Call, book: PromptBook) -> None:
     if not history:
         return
     sent = len(listed(request.get("contents")))
-    first_prompt = book.from_flat(span.attributes, INPUT_MESSAGES, message_of)
+    first_prompt = cache.from_flat(span.attributes, INPUT_MESSAGES, message_of)
     if not sent or first_prompt is None:
         call.runs_tools = "unseen"
         return
@@ -83,7 +83,7 @@ def _read_openinference(span: Span, call: Call, book: PromptBook) -> None:
         parts = _after_the_calls_of(turns, parts)
     if turns:
         call.first_prompt = first_prompt
-        call.prompt = book.extend(first_prompt, read_messages(turns))
+        call.prompt = cache.extend(first_prompt, read_messages(turns))
         call.output = bodies.choices_of([{"parts": parts}])
 
 

@@ -4,21 +4,21 @@ from collections.abc import Mapping
 
 from spanlock.dialects.call import Call
 from spanlock.dialects.genai import documents, retrieval_args
-from spanlock.dialects.library import Instrumentor, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, Package
 from spanlock.dialects.openinference import KIND, switch_on
 from spanlock.dialects.shapes.blocks import arguments, plain_result
 from spanlock.dialects.shapes.messages import without_langchain_wrapper
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, mapping, structured
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.lookup import dig, first, listed, text
 from spanlock.run.notices import Unseen
 from spanlock.run.span import Span
 
-SIGNS = Signs(["*langchain"])
+CONVENTION = Convention(["*langchain"])
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     if "traceloop.span.kind" in attributes or "gen_ai.operation.name" in attributes:
         _read_openllmetry(span, call)
@@ -106,7 +106,7 @@ LIBRARIES = (
     ),
     Instrumentor(
         "opentelemetry.instrumentation.langchain",
-        signs=(
+        marker_attributes=(
             "traceloop.association.properties.ls_provider",
             "traceloop.association.properties.langgraph_node",
         ),

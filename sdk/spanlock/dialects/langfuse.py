@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from spanlock.dialects import bodies, langchain, payloads
 from spanlock.dialects.call import Call, CallKind
 from spanlock.dialects.genai import documents, retrieval_args
-from spanlock.dialects.library import Package, Signs
+from spanlock.dialects.library import Convention, Package
 from spanlock.dialects.operations import add_operation
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.messages import read_messages
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN, read_params, read_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, decoded, mapping
 from spanlock.run.canonical import Json
 from spanlock.run.lookup import dig, first, listed, text
@@ -26,7 +26,7 @@ _KINDS: dict[str, CallKind] = {
 }
 _OF_A_MESSAGE = frozenset({"role", "type", "tool_calls", "toolName"})
 
-SIGNS = Signs(
+CONVENTION = Convention(
     attributes=[f"{PREFIX}type"],
     settings=(f"{PREFIX}model.parameters",),
     request=(f"{PREFIX}input",),
@@ -34,7 +34,7 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     call.kind = call.kind or _KINDS.get(text(attributes, f"{PREFIX}type").lower())
     given, returned = (decoded(attributes.get(PREFIX + side)) for side in ("input", "output"))
@@ -43,7 +43,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         is_a_tool = "gen_ai.tool.name" in attributes or langchain.is_a_tool_message(returned)
         call.kind = "tool" if is_a_tool else None
     if call.kind == "model":
-        _read_generation(span, given, returned, call, book)
+        _read_generation(span, given, returned, call, cache)
     elif call.kind == "agent" and "gen_ai.operation.name" not in attributes:
         call.name = call.name or span.name
     elif text(attributes, f"{PREFIX}type").lower() == "guardrail":
@@ -67,7 +67,9 @@ def _named(given: Json) -> Json:
     return given
 
 
-def _read_generation(span: Span, given: Json, returned: Json, call: Call, book: PromptBook) -> None:
+def _read_generation(
+    span: Span, given: Json, returned: Json, call: Call, cache: PromptCache
+) -> None:
     attributes = span.attributes
     call.name = call.name or text(attributes, "gen_ai.request.model", f"{PREFIX}model.name")
     usage = mapping(attributes.get(f"{PREFIX}usage_details"))
@@ -82,17 +84,17 @@ def _read_generation(span: Span, given: Json, returned: Json, call: Call, book: 
     named = (attributes.get(f"{PREFIX}prompt.{key}") for key in ("name", "version"))
     call.note_prompt(*named)
     if isinstance(given, Mapping) and "role" not in given:
-        payloads.read_model(call, given, None, {}, book)
+        payloads.read_model(call, given, None, {}, cache)
     elif call.prompt is None and given is not None:
         messages = [item for item in listed(given) if not _is_definition(item)]
         if definitions := [item["content"] for item in listed(given) if _is_definition(item)]:
-            call.tools = call.tools or book.tools(definitions)
+            call.tools = call.tools or cache.tools(definitions)
         system = (
             None
             if dig(messages, 0, "role") == "system"
             else attributes.get("gen_ai.system_instructions")
         )
-        call.prompt = book.extend(book.instructions(system), read_messages(messages))
+        call.prompt = cache.extend(cache.instructions(system), read_messages(messages))
     if call.output is not None or returned is None:
         return
     head = listed(returned)[0] if returned else returned

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from spanlock.dialects import payloads
 from spanlock.dialects.call import Call, CallKind
-from spanlock.dialects.library import Instrumentor, Signs
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.library import Convention, Instrumentor
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import as_literal, mapping, structured
 from spanlock.run.canonical import Json
 from spanlock.run.lookup import dig, text
@@ -24,10 +24,12 @@ _KINDS: dict[str, CallKind] = {
     "embedding": "embedding",
 }
 
-SIGNS = Signs(attributes=[KIND], settings=(SETTINGS,), request=(INPUTS,), response=(OUTPUTS,))
+CONVENTION = Convention(
+    attributes=[KIND], settings=(SETTINGS,), request=(INPUTS,), response=(OUTPUTS,)
+)
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     call.kind = call.kind or _KINDS.get(text(attributes, KIND).lower(), "plain")
     if not call.is_step:
@@ -38,7 +40,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         call.name = text(attributes, f"{METADATA}ls_model_name")
         if given is not None or returned is not None:
             settings = mapping(attributes.get(SETTINGS))
-            payloads.read_model(call, given or None, returned or None, settings, book)
+            payloads.read_model(call, given or None, returned or None, settings, cache)
         return
     call.name = text(attributes, "gen_ai.tool.name") or span.name
     if given or returned:  # Content that is switched off is two empty objects.
@@ -57,6 +59,6 @@ LIBRARIES = (
         INSTRUMENTOR,
         "Unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS, and export runs with their "
         "inputs and outputs.",
-        signs=(KIND,),
+        marker_attributes=(KIND,),
     ),
 )

@@ -14,24 +14,24 @@ CAPTURE_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
 @dataclass(frozen=True)
-class Signs:
-    """Any one of these shows that a dialect has something to say of a span."""
+class Convention:
+    """The spans that a dialect reads, by any one of the first three, and where their content is."""
 
     instrumentors: Collection[str] = ()
     """The names of instrumentation scopes, as globs."""
     attributes: Collection[str] = ()
-    shown_by: Callable[[Span], bool] | None = None
+    matches: Callable[[Span], bool] | None = None
     """For what no name shows. Every span pays for this one."""
 
     settings: Collection[str] = ()
     request: Collection[str] = ()
     response: Collection[str] = ()
-    """No signs, but the attributes and events that hold content, of which all must be accounted
-    for. A name that ends in a dot stands for all that begin so."""
+    """The attributes and events that hold content, of which all must be accounted for.
+    A name that ends in a dot stands for all that begin so."""
 
 
 @dataclass(frozen=True)
-class LogFiling:
+class LogMapping:
     """For content in log records that are not emitted inside the span that they belong to."""
 
     names: tuple[str, ...]
@@ -45,7 +45,7 @@ class Instrumentor:
     """How its instrumentation scope's name begins. The longest that fits a span applies."""
     content_setting: str = ""
     """What makes it record the content that it hides."""
-    signs: tuple[str, ...] = ()
+    marker_attributes: tuple[str, ...] = ()
     """Attributes that give it away, in an export that drops the scope's name."""
     recognises: Callable[[Span], bool] | None = None
     """The same, where no attribute's name does."""
@@ -57,7 +57,7 @@ class Instrumentor:
     """What the framework puts before the user's words."""
     protocol: str = ""
     """Where its model calls are all in one."""
-    logs: LogFiling | None = None
+    logs: LogMapping | None = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Package:
     module: str
     tracing: str = ""
     """The code that switches its tracing on."""
-    not_older: str = ""
+    min_version: str = ""
     """A requirement that rules out the last release to allow any OpenTelemetry SDK, which an
     installer takes when the later ones do not yet allow the newest."""
     is_client: bool = False
@@ -82,5 +82,5 @@ class Package:
     """What the model is told by default, when a person turns a call down."""
     decorates_tools: bool = False
     """Whether its decorators trace a function, and so must go on running around a pin."""
-    in_steady_order: Callable[[Message, Message | None], Message] | None = None
+    in_stable_order: Callable[[Message, Message | None], Message] | None = None
     """Sorts what it sends in a random order, given a message and the one before."""

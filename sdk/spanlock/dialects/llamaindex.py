@@ -3,20 +3,20 @@
 from typing import Any
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, Package
 from spanlock.dialects.openinference import KIND, switch_on
 from spanlock.dialects.shapes.blocks import arguments, plain_result
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, mapping
 from spanlock.run.lookup import text
 from spanlock.run.notices import Unseen
 from spanlock.run.span import Span
 
-SIGNS = Signs(["*llama_index"])
+CONVENTION = Convention(["*llama_index"])
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     kind = attributes.get("openinference.span.kind")
     if kind == "LLM":

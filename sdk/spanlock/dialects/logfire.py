@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from spanlock.dialects import bodies, genai_events
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Package, Signs
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.library import Convention, Instrumentor, Package
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import mapping, structured
 from spanlock.run.canonical import Json
 from spanlock.run.lookup import dig, listed, text
 from spanlock.run.span import Event, Span
 
-SIGNS = Signs(
+CONVENTION = Convention(
     ["logfire*"],
     ["logfire.span_type", "logfire.json_schema"],
     request=("request_data", "events"),
@@ -19,7 +19,7 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     if attributes.get("logfire.span_type") == "pending_span":
         call.kind = "plain"  # An early copy of a span that is sent again when it ends.
@@ -32,14 +32,14 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         ):
             return
         call.kind = "model"
-        bodies.read_request(call, request, book)
+        bodies.read_request(call, request, cache)
         _read_response(structured(attributes.get("response_data")), span, call)
     elif call.prompt is None and "events" in attributes and "gen_ai.request.model" in attributes:
         events = [
             Event(text(item, "event.name"), body=item)
             for item in listed(structured(attributes["events"]))
         ]
-        genai_events.read_model(events, None, call, book)
+        genai_events.read_model(events, None, call, cache)
 
 
 def _read_response(response: Json, span: Span, call: Call) -> None:
@@ -59,7 +59,7 @@ LIBRARIES = (
     Instrumentor(
         "logfire",
         "Read every stream to its end, and pass scrubbing=False to logfire.configure().",
-        signs=("request_data",),
+        marker_attributes=("request_data",),
     ),
-    Package("logfire", not_older="logfire>=3.6", decorates_tools=True),
+    Package("logfire", min_version="logfire>=3.6", decorates_tools=True),
 )

@@ -1,8 +1,8 @@
 """The Model Context Protocol. Client and server each have a span for one tool call."""
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Package, Signs
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.library import Convention, Instrumentor, Package
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.run.lookup import text
 from spanlock.run.span import Span
 
@@ -14,10 +14,10 @@ def is_a_relay(instrumentor: str) -> bool:
     return "mcp" in instrumentor
 
 
-SIGNS = Signs(attributes=["mcp.method.name"])
+CONVENTION = Convention(attributes=["mcp.method.name"])
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     if span.attributes["mcp.method.name"] == "tools/call":
         call.kind, call.relayed = "tool", True
         call.name = text(span.attributes, "gen_ai.tool.name") or span.name.rpartition(" ")[2]
@@ -26,7 +26,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
 
 
 LIBRARIES = (
-    Instrumentor("mcp", _NO_CONTENT, signs=("mcp.method.name",)),
+    Instrumentor("mcp", _NO_CONTENT, marker_attributes=("mcp.method.name",)),
     Instrumentor("fastmcp", _NO_CONTENT),
     Package("mcp", context_types=("Context",)),
     Package("fastmcp", context_types=("Context",)),

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from spanlock.dialects import bodies, langchain, payloads
 from spanlock.dialects.call import Call, CallKind
 from spanlock.dialects.genai import documents, retrieval_args
-from spanlock.dialects.library import Instrumentor, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, Package
 from spanlock.dialects.openinference import TRACE_THE_MODEL
 from spanlock.dialects.operations import add_operation
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.params import read_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, decoded, mapping, structured
 from spanlock.run.canonical import Json
 from spanlock.run.lookup import text
@@ -27,7 +27,7 @@ _KINDS: dict[str, CallKind] = {
 }
 _OPERATIONS = ("GUARDRAIL", "RERANKER", "MEMORY")
 
-SIGNS = Signs(
+CONVENTION = Convention(
     attributes=[TYPE],
     settings=("invocation_params",),
     request=("mlflow.spanInputs",),
@@ -35,7 +35,7 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     kind = str(decoded(attributes[TYPE]))
     call.kind = call.kind or _KINDS.get(kind)
@@ -48,10 +48,10 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
     call.agent = text(mapping(attributes.get("metadata")), "lc_agent_name")
     if call.kind == "model":
         settings = mapping(attributes.get("invocation_params"))  # LangChain's are apart.
-        bodies.read_request(call, {**settings, **mapping(given)}, book)
+        bodies.read_request(call, {**settings, **mapping(given)}, cache)
         bodies.read_response(call, mapping(returned))
         if call.prompt is None or call.output is None:
-            payloads.read_model(call, given, returned, settings, book)
+            payloads.read_model(call, given, returned, settings, cache)
         usage = mapping(attributes.get("mlflow.chat.tokenUsage"))
         call.usage = read_usage(usage.get("input_tokens"), usage.get("output_tokens"))
         call.withheld = True  # In a shape that nothing here reads, this is still a call.
@@ -76,7 +76,9 @@ def _value(span: Span, key: str) -> Json:
 
 LIBRARIES = (
     Instrumentor(
-        "mlflow", f"Its span has no inputs or no outputs. {TRACE_THE_MODEL}", signs=(TYPE,)
+        "mlflow",
+        f"Its span has no inputs or no outputs. {TRACE_THE_MODEL}",
+        marker_attributes=(TYPE,),
     ),
     Package("mlflow", decorates_tools=True),
 )

@@ -3,9 +3,9 @@
 from msgspec import UNSET
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Signs
+from spanlock.dialects.library import Convention, Instrumentor
 from spanlock.dialects.shapes.params import read_params
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import decoded, mapping
 from spanlock.run.canonical import Json, clean_text
 from spanlock.run.content import Content, content_of
@@ -32,13 +32,13 @@ INPUT_TEXTS = "spanlock.input.tokens"
 OUTPUT_IDS = "spanlock.output.token_ids"
 OUTPUT_TEXTS = "spanlock.output.tokens"
 
-SIGNS = Signs([INSTRUMENTOR], [INPUT_IDS, OUTPUT_IDS, STEP_NAME])
+CONVENTION = Convention([INSTRUMENTOR], [INPUT_IDS, OUTPUT_IDS, STEP_NAME])
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
-    call.input_tokens = _tokens(attributes, INPUT_IDS, INPUT_TEXTS, book)
-    call.output_tokens = _tokens(attributes, OUTPUT_IDS, OUTPUT_TEXTS, book)
+    call.input_tokens = _tokens(attributes, INPUT_IDS, INPUT_TEXTS, cache)
+    call.output_tokens = _tokens(attributes, OUTPUT_IDS, OUTPUT_TEXTS, cache)
     call.obstacle = text(attributes, OBSTACLE)
     call.is_read_only = attributes.get(READ_ONLY) in (True, "true")
     if REQUEST_PARAMS in attributes:
@@ -70,12 +70,12 @@ def _form(attributes: Attributes, key: str) -> Json:
     return decoded(attributes[key]) if key in attributes else UNSET
 
 
-def _tokens(attributes: Attributes, ids: str, texts: str, book: PromptBook) -> Tokens | None:
+def _tokens(attributes: Attributes, ids: str, texts: str, cache: PromptCache) -> Tokens | None:
     if ids not in attributes:
         return None
 
     def under(key: str) -> Content:
-        return content_of(book.tokens(listed(decoded(attributes[key]))))
+        return content_of(cache.tokens(listed(decoded(attributes[key]))))
 
     return Tokens(under(ids), under(texts) if texts in attributes else None)
 

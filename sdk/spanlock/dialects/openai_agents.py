@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from spanlock.dialects import bodies
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, Package
 from spanlock.dialects.openinference import KIND, switch_on
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.params import read_params, read_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, mapping, structured
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.lookup import dig, text
@@ -27,7 +27,7 @@ _SERVER_DEFAULTS: dict[str, Json] = {
     "verbosity": "medium",
 }
 
-SIGNS = Signs(
+CONVENTION = Convention(
     ["*openai_agents"],
     settings=("model_settings",),
     request=("raw_input", "input"),
@@ -35,10 +35,10 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     if span.instrumentor.startswith("logfire"):
-        _read_logfire(span, call, book)
+        _read_logfire(span, call, cache)
         return
     kind = attributes.get("openinference.span.kind")
     # The model's `transfer_to_...` call is the step. This span only marks the switch.
@@ -70,7 +70,7 @@ def _without_defaults(params: Mapping[str, Json]) -> dict[str, Json]:
     return kept
 
 
-def _read_logfire(span: Span, call: Call, book: PromptBook) -> None:
+def _read_logfire(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     template = text(attributes, "logfire.msg_template") or span.name
     if template.startswith("Agent run"):
@@ -90,7 +90,7 @@ def _read_logfire(span: Span, call: Call, book: PromptBook) -> None:
         if isinstance(response, dict):
             given = attributes.get("raw_input")
             request = {key: response.get(key) for key in ("instructions", "tools")}
-            bodies.read_request(call, {**request, "input": structured(given)}, book)
+            bodies.read_request(call, {**request, "input": structured(given)}, cache)
             bodies.read_response(call, response)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from spanlock.dialects import bodies
 from spanlock.dialects.call import Call, CallKind
 from spanlock.dialects.genai import documents, retrieval_args, tool_output
-from spanlock.dialects.library import Instrumentor, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, Package
 from spanlock.dialects.operations import add_operation
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.messages import as_choices, read_message
 from spanlock.dialects.shapes.params import read_params, read_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import (
     TruncatedError,
     content,
@@ -82,9 +82,9 @@ def _lost_its_kind(span: Span) -> bool:
     )
 
 
-SIGNS = Signs(
+CONVENTION = Convention(
     attributes=[KIND],
-    shown_by=_lost_its_kind,
+    matches=_lost_its_kind,
     settings=("llm.invocation_parameters",),
     request=(
         *("input.value", INPUT_MESSAGES, "llm.tools", "llm.tools.", "llm.prompts", "llm.prompts."),
@@ -97,7 +97,7 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     call.kind = call.kind or _KINDS.get(str(attributes.get(KIND, "LLM")).upper(), "plain")
     if call.kind == "agent":
@@ -106,7 +106,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         _read_operation(span, call)
         return
     if call.kind == "model":
-        _read_model(attributes, call, book)
+        _read_model(attributes, call, cache)
     elif call.kind == "tool":
         _read_tool(span, call)
     elif call.kind == "retrieval":
@@ -171,7 +171,7 @@ def _check_whole(attributes: Attributes, side: str) -> None:
         raise TruncatedError
 
 
-def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
+def _read_model(attributes: Attributes, call: Call, cache: PromptCache) -> None:
     settings = mapping(attributes.get("llm.invocation_parameters"))
     call.name = text(settings, "model") or text(
         attributes, "llm.request.model_name", "llm.model_name"
@@ -193,19 +193,19 @@ def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
         dig(response, "usage", "prompt_tokens"), dig(response, "usage", "completion_tokens")
     )
     if call.instrumentor.endswith(("openai", "openai_agents", "litellm")):
-        _read_what_is_not_flattened(attributes, response, call, book)
-    call.prompt = call.prompt or book.from_flat(attributes, INPUT_MESSAGES, message_of)
+        _read_what_is_not_flattened(attributes, response, call, cache)
+    call.prompt = call.prompt or cache.from_flat(attributes, INPUT_MESSAGES, message_of)
     if call.prompt is None and (
         prompts := listed(attributes.get("llm.prompts")) or numbered(attributes, "llm.prompts.")
     ):
         texts = [dig(prompt, "prompt", "text") or prompt for prompt in prompts]
-        call.prompt = book.extend(
+        call.prompt = cache.extend(
             None, [message for item in texts for message in read_message(item)]
         )
     if schemas := [dig(tool, "tool", "json_schema") for tool in numbered(attributes, "llm.tools.")]:
-        call.tools = book.tools(schemas)
+        call.tools = cache.tools(schemas)
     elif call.prompt is not None and Unseen.TOOLS() not in call.unseen:
-        call.tools = call.tools or book.tools(listed(first(settings, "tools", "functions")))
+        call.tools = call.tools or cache.tools(listed(first(settings, "tools", "functions")))
 
     turns = [message_of(raw) for raw in numbered(attributes, "llm.output_messages.")]
     if turns and call.output is None:
@@ -217,14 +217,14 @@ def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
     if call.output is None:
         _read_unflattened_output(attributes, response, call)
     if call.prompt is None and (request := mapping(attributes.get("input.value"))).get("model"):
-        bodies.read_request(call, request, book)
+        bodies.read_request(call, request, cache)
     # In a shape that nothing here reads, this is still a call, and must leave a gap.
     is_unread = call.prompt is None and call.output is None
     call.withheld |= is_unread and "input.value" in attributes and "output.value" in attributes
 
 
 def _read_what_is_not_flattened(
-    attributes: Attributes, response: Mapping[str, Json], call: Call, book: PromptBook
+    attributes: Attributes, response: Mapping[str, Json], call: Call, cache: PromptCache
 ) -> None:
     """The flattened messages leave out files, refusals, reasoning and built-in tools' calls."""
     items = [dig(item, "type") for item in listed(response.get("output"))]
@@ -240,7 +240,7 @@ def _read_what_is_not_flattened(
         request = structured(given)
         if isinstance(request, list):
             request = {"input": request, "instructions": response.get("instructions")}
-        bodies.read_request(call, request, book)
+        bodies.read_request(call, request, cache)
 
 
 def _read_calls_that_were_left_out(response: Mapping[str, Json], call: Call) -> None:

@@ -2,8 +2,8 @@
 
 from spanlock.dialects import bodies
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Signs
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.library import Convention, Instrumentor
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import PLACEHOLDER
 from spanlock.run.lookup import text
 from spanlock.run.notices import Unseen
@@ -11,15 +11,15 @@ from spanlock.run.span import Span
 
 _MESSAGES = "gen_ai.input.messages"
 
-SIGNS = Signs(["openlit.*"])
+CONVENTION = Convention(["openlit.*"])
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     if _MESSAGES not in attributes:
         return
-    instructions = book.instructions(attributes.get("gen_ai.system_instructions"))
-    prompt = book.from_json(None, attributes[_MESSAGES])
+    instructions = cache.instructions(attributes.get("gen_ai.system_instructions"))
+    prompt = cache.from_json(None, attributes[_MESSAGES])
     if prompt and instructions and instructions in prompt.backwards():
         call.prompt = prompt  # The instructions are only a copy of its system message.
     if prompt and prompt.any_unbound:

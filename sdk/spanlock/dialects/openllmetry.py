@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from spanlock.dialects.call import Call, CallKind
-from spanlock.dialects.library import Instrumentor, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, Package
 from spanlock.dialects.openinference import AS_DICTS
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.messages import as_choices, read_message
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, decoded, numbered, structured
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.lookup import dig, first, text
@@ -22,14 +22,14 @@ _REQUEST_KINDS: dict[str, CallKind] = {
     "embedding": "embedding",
 }
 
-SIGNS = Signs(
+CONVENTION = Convention(
     attributes=["llm.request.type", "traceloop.span.kind", "gen_ai.prompt.0.content"],
     request=("gen_ai.prompt.", "llm.request.functions.", "traceloop.entity.input"),
     response=("gen_ai.completion.", "traceloop.entity.output"),
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     entity = attributes.get("traceloop.span.kind")
     if entity == "agent":
@@ -42,11 +42,11 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         if texts := [dig(item, "content") for item in numbered(attributes, "gen_ai.prompt.")]:
             call.args = content(texts)
     elif call.kind == "model":
-        call.prompt = call.prompt or book.from_flat(attributes, "gen_ai.prompt.", _message)
+        call.prompt = call.prompt or cache.from_flat(attributes, "gen_ai.prompt.", _message)
         named = map(attributes.get, ("traceloop.prompt.key", "traceloop.prompt.version"))
         call.note_prompt(*named)
         if functions := numbered(attributes, "llm.request.functions."):
-            call.tools = book.tools(functions)
+            call.tools = cache.tools(functions)
         if span.instrumentor.endswith("ollama"):
             _note_what_ollamas_spans_lack(span, call)
         choices = [
@@ -95,6 +95,6 @@ def _read_tool(span: Span, call: Call) -> None:
 LIBRARIES = (
     Instrumentor("opentelemetry.instrumentation.", _TRACE_CONTENT),
     Instrumentor("opentelemetry.instrumentation.groq", f"{_TRACE_CONTENT} {AS_DICTS}"),
-    Instrumentor("traceloop", _TRACE_CONTENT, signs=("llm.request.type",)),
+    Instrumentor("traceloop", _TRACE_CONTENT, marker_attributes=("llm.request.type",)),
     Package("traceloop", decorates_tools=True),
 )

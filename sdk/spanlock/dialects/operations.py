@@ -19,7 +19,7 @@ def add_operation(
     *,
     only_reads: bool = True,
 ) -> Call:
-    call.beside = call.beside or Call(
+    call.operation_step = call.operation_step or Call(
         trace_id=call.trace_id,
         span_id=f"{call.span_id}+",
         parent_id=call.parent_id,
@@ -27,7 +27,7 @@ def add_operation(
         end=call.end,
         instrumentor=call.instrumentor,
         span_name=call.span_name,
-        strand=call.strand,
+        task_number=call.task_number,
         kind=kind,
         name=clean_text(name) or operation,
         operation=operation,
@@ -35,4 +35,4 @@ def add_operation(
         args=args,
         result=result,
     )
-    return call.beside
+    return call.operation_step

@@ -9,7 +9,7 @@ from spanlock.dialects.genai import documents, retrieval_args
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.messages import is_a_message, read_messages
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN, read_params
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.lookup import dig, first, listed, text
@@ -21,13 +21,13 @@ _MENTIONS_A_CALL = re.compile(r"(?:tool|function).?(?:call|use)", re.I)
 
 
 def read_model(
-    call: Call, given: Json, returned: Json, settings: Mapping[str, Json], book: PromptBook
+    call: Call, given: Json, returned: Json, settings: Mapping[str, Json], cache: PromptCache
 ) -> None:
     """What is in no shape that is known here stays unread, and so becomes a gap."""
     call.name = call.name or text(settings, "model", "model_name")
     call.withheld = True  # With nothing readable, this is still a call.
     if (request := _request(given)) is not None:
-        bodies.read_request(call, {**settings, **request}, book)
+        bodies.read_request(call, {**settings, **request}, cache)
     if call.params is None:
         call.params = read_params(settings)
         call.unseen |= OFTEN_UNSEEN

@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, Package
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN, read_params
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, mapping
 from spanlock.run.lookup import dig, first, listed, text
 from spanlock.run.notices import Unseen
@@ -14,7 +14,7 @@ from spanlock.run.span import Span
 
 _cached_mapping = lru_cache(maxsize=64)(mapping)
 
-SIGNS = Signs(
+CONVENTION = Convention(
     ["pydantic-ai"],
     ["model_request_parameters"],
     request=("tool_arguments",),
@@ -22,7 +22,7 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     if "agent_name" in attributes and "gen_ai.request.model" not in attributes:
         call.kind, call.name = "agent", text(attributes, "agent_name")
@@ -50,14 +50,14 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
     if "gen_ai.tool.definitions" not in attributes:
         fields = ("name", "description", "parameters_json_schema")
         tools = listed(request.get("function_tools")) + output_tools
-        call.tools = book.tools([{key: tool.get(key) for key in fields} for tool in tools])
+        call.tools = cache.tools([{key: tool.get(key) for key in fields} for tool in tools])
 
 
 LIBRARIES = (
     Instrumentor(
         "pydantic-ai",
         "Pass InstrumentationSettings(include_content=True).",
-        signs=("model_request_parameters", "gen_ai.agent.call.id"),
+        marker_attributes=("model_request_parameters", "gen_ai.agent.call.id"),
     ),
     Package(
         "pydantic_ai",

@@ -9,7 +9,7 @@ from spanlock.dialects import native, table
 from spanlock.dialects.call import STEP_KINDS, Call
 from spanlock.dialects.shapes.blocks import ABSENT, may_be_a_call
 from spanlock.dialects.shapes.messages import settled
-from spanlock.dialects.shapes.prompts import Link, PromptBook
+from spanlock.dialects.shapes.prompts import Link, PromptCache
 from spanlock.dialects.shapes.values import TruncatedError, content
 from spanlock.dialects.unread import ContentNames, account_for
 from spanlock.run import message as kinds
@@ -31,7 +31,7 @@ _TYPE_ALONE = re.compile(r"(?:[a-z_]\w*\.)*[A-Z][a-z]+[A-Z]\w+(?=[:(]|$)")
 _UNNAMED = re.compile(r".*(?:[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}).*", re.I)
 
 
-def read_span(span: Span, book: PromptBook) -> Call:
+def read_span(span: Span, cache: PromptCache) -> Call:
     """Never raises: a span that cannot be read becomes a call with a flaw."""
     call = Call(
         trace_id=span.trace_id,
@@ -41,21 +41,21 @@ def read_span(span: Span, book: PromptBook) -> Call:
         end=max(span.start, span.end),
         instrumentor=span.instrumentor,
         span_name=span.name,
-        strand=span.strand,
+        task_number=span.task_number,
     )
     dialects, names = table.DIALECTS.of(span)
     for dialect in dialects:
         try:
             if call.kind != "plain":
-                dialect.read(span, call, book)
+                dialect.read(span, call, cache)
         except Exception as error:  # Attributes can hold anything, and no shape may stop a run.
             _note_flaw(call, error)
     is_step = call.kind in STEP_KINDS
     if is_step:
-        call.beside = None
-    for each in (call.beside, call) if call.beside else (call,):
+        call.operation_step = None
+    for each in (call.operation_step, call) if call.operation_step else (call,):
         try:
-            _finish(span, each, book, names)
+            _finish(span, each, cache, names)
         except Exception as error:
             _note_flaw(each, error)
     dropped = span.dropped or (span.events and any(event.dropped for event in span.events))
@@ -75,10 +75,10 @@ def _note_flaw(call: Call, error: Exception) -> None:
     call.flaw = Cause.TRUNCATED if is_cut else call.flaw or Cause.MALFORMED
 
 
-def _finish(span: Span, call: Call, book: PromptBook, names: ContentNames) -> None:
+def _finish(span: Span, call: Call, cache: PromptCache, names: ContentNames) -> None:
     is_step = call.kind in STEP_KINDS
     if is_step and not call.flaw and call.instrumentor != native.INSTRUMENTOR:
-        account_for(span, call, names, book.leaves)
+        account_for(span, call, names, cache.leaves)
     if span.error is not None or "error.type" in span.attributes:
         _read_failure(span, call)
     if call.kind == "plain":
@@ -93,7 +93,7 @@ def _finish(span: Span, call: Call, book: PromptBook, names: ContentNames) -> No
         for part in call.output[0].parts if call.output else ():
             if part.type == kinds.OTHER and may_be_a_call(part):
                 call.unread_calls = call.unread_calls or names.among(span.attributes) or "output"
-        _settle_model(call, book)
+        _settle_model(call, cache)
     elif call.instrumentor != native.INSTRUMENTOR:
         _note_reprs(call)
 
@@ -129,7 +129,7 @@ def _read_failure(span: Span, call: Call) -> None:
         call.result = content(message)
 
 
-def _settle_model(call: Call, book: PromptBook) -> None:
+def _settle_model(call: Call, cache: PromptCache) -> None:
     """Tell content that is empty from content that is switched off."""
     content_is_on = isinstance(call.prompt, Link) and call.prompt.any_readable
     if call.prompt is not None and not content_is_on:
@@ -157,7 +157,7 @@ def _settle_model(call: Call, book: PromptBook) -> None:
         call.unseen |= {Unseen.TOOLS()}
     if asks and not says and not content_is_on and not choices[0].parts_of(kinds.TEXT):
         choices[0] = Message("assistant", (Part(kinds.TEXT, ABSENT), *parts))
-    call.output = tuple(map(book.intern, choices))
+    call.output = tuple(map(cache.intern, choices))
 
 
 def with_output_calls(choice: Message, call: Call) -> Message:

@@ -6,10 +6,10 @@ from collections import deque
 from msgspec.structs import replace
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, Package
 from spanlock.dialects.openinference import INPUT_MESSAGES, KIND, message_of, switch_on
 from spanlock.dialects.shapes.blocks import arguments, tool_call
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, mapping
 from spanlock.run.canonical import Json
 from spanlock.run.content import content_of
@@ -23,18 +23,18 @@ _RESULTS_HEADING = "Observation:\n"
 _turns: deque[tuple[str, str]] = deque(maxlen=1024)
 """The latest turns' results, joined as they came and sorted."""
 
-SIGNS = Signs(["*smolagents"])
+CONVENTION = Convention(["*smolagents"])
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     kind = attributes.get(KIND)
     if kind == "AGENT":
         call.name = span.name.removesuffix(".run")
     elif kind == "LLM":
         call.output_tools = frozenset({_FINAL_ANSWER})
-        call.prompt = book.from_flat(attributes, INPUT_MESSAGES, _message)
-        call.has_steady_prompt = call.prompt is not None
+        call.prompt = cache.from_flat(attributes, INPUT_MESSAGES, _message)
+        call.has_stable_prompt = call.prompt is not None
     elif kind == "TOOL":
         call.gives_answer = text(attributes, "tool.name") == _FINAL_ANSWER
         given = mapping(attributes.get("input.value"))
@@ -67,7 +67,7 @@ def _message(raw: Json) -> list[Message]:
     return [message]
 
 
-def _in_steady_order(message: Message, before: Message | None) -> Message:
+def _in_stable_order(message: Message, before: Message | None) -> Message:
     """The same at the wire, where only their wording shows whose messages they are."""
     asked = _several_calls(before) if before else None
     if not message.parts or not isinstance(body := message.parts[-1].content.value, str):
@@ -93,8 +93,8 @@ def _results_sorted(body: str, count: int) -> str:
     """Only whole results change places. A later message may have been joined on to them."""
     known = [turn for turn in _turns.copy() if f"{body}\n".startswith(f"{turn[0]}\n")]
     if known:
-        joined, steady = max(reversed(known), key=lambda turn: len(turn[0]))
-        return steady + body.removeprefix(joined)
+        joined, stable = max(reversed(known), key=lambda turn: len(turn[0]))
+        return stable + body.removeprefix(joined)
     lines = body.split("\n")
     return "\n".join(sorted(lines)) if len(lines) == count else body
 
@@ -131,5 +131,5 @@ LIBRARIES = (
         recognises=_recognises,
         input_heading="New task:\n",
     ),
-    Package("smolagents", switch_on("smolagents", "Smolagents"), in_steady_order=_in_steady_order),
+    Package("smolagents", switch_on("smolagents", "Smolagents"), in_stable_order=_in_stable_order),
 )

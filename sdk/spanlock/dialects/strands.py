@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from spanlock.dialects.call import Call
 from spanlock.dialects.genai import tool_output
 from spanlock.dialects.genai_events import CHOICE
-from spanlock.dialects.library import Instrumentor, Package, Signs
+from spanlock.dialects.library import Convention, Instrumentor, Package
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.params import OFTEN_UNSEEN
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import PLACEHOLDER, content
 from spanlock.run.canonical import Json
 from spanlock.run.notices import Unseen
@@ -18,19 +18,19 @@ from spanlock.run.span import Attributes, Span
 
 _FAILURE = re.compile(r"Error: (?:(?P<type>\w+) - )?(?P<message>.*)", re.S)
 
-SIGNS = Signs(
-    ["strands*"], shown_by=lambda span: span.attributes.get("gen_ai.system") == "strands-agents"
+CONVENTION = Convention(
+    ["strands*"], matches=lambda span: span.attributes.get("gen_ai.system") == "strands-agents"
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     call.unseen = OFTEN_UNSEEN | {Unseen.PARAM("temperature"), Unseen.TOOLS()}
     span.attributes = _with_known_placeholders(span.attributes)
     span.events = [
         replace(event, attributes=_with_known_placeholders(event.attributes))
         for event in span.events
     ]
-    call.instructions = book.instructions(span.attributes.get("system_prompt"))
+    call.instructions = cache.instructions(span.attributes.get("system_prompt"))
     if "gen_ai.tool.name" not in span.attributes:
         return
     if span.attributes.get("gen_ai.tool.status") == "error":
@@ -62,10 +62,10 @@ LIBRARIES = (
     Instrumentor(
         "strands", "Take gen_ai_unredacted_attributes out of OTEL_SEMCONV_STABILITY_OPT_IN."
     ),
-    Instrumentor("strands.telemetry.tracer", signs=("gen_ai.event.start_time",)),
+    Instrumentor("strands.telemetry.tracer", marker_attributes=("gen_ai.event.start_time",)),
     Package(
         "strands",
-        not_older="strands-agents>=1",
+        min_version="strands-agents>=1",
         context_types=("ToolContext",),
         context_state=lambda context: context.agent.state.get(),
         pauses=("strands.interrupt.InterruptException",),

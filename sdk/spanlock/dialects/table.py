@@ -36,16 +36,16 @@ from spanlock.dialects import (
     vercel,
 )
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import CAPTURE_CONTENT, Instrumentor, Package, Signs
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.library import CAPTURE_CONTENT, Convention, Instrumentor, Package
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.unread import ContentNames
 from spanlock.run.span import Span
 
 
 class Dialect(Hashable, Protocol):
-    SIGNS: Signs
+    CONVENTION: Convention
 
-    def read(self, span: Span, call: Call, book: PromptBook) -> None: ...
+    def read(self, span: Span, call: Call, cache: PromptCache) -> None: ...
 
 
 class Readers(NamedTuple):
@@ -60,8 +60,10 @@ class Dialects:
 
     def __init__(self, *dialects: Dialect) -> None:
         self.all = dialects
-        self._telling = frozenset(key for dialect in dialects for key in dialect.SIGNS.attributes)
-        self._tests = [(one, test) for one in dialects if (test := one.SIGNS.shown_by)]
+        self._identifying = frozenset(
+            key for dialect in dialects for key in dialect.CONVENTION.attributes
+        )
+        self._tests = [(one, test) for one in dialects if (test := one.CONVENTION.matches)]
         self._known = lru_cache(maxsize=256)(self._readers)
 
     def of(self, span: Span) -> Readers:
@@ -69,7 +71,9 @@ class Dialects:
         for dialect, test in self._tests:
             if test(span):
                 shown += (dialect,)
-        return self._known(span.instrumentor, self._telling.intersection(span.attributes), shown)
+        return self._known(
+            span.instrumentor, self._identifying.intersection(span.attributes), shown
+        )
 
     def _readers(
         self, instrumentor: str, attributes: frozenset[str], shown: tuple[Dialect, ...]
@@ -78,10 +82,10 @@ class Dialects:
             dialect
             for dialect in self.all
             if dialect in shown
-            or not attributes.isdisjoint(dialect.SIGNS.attributes)
-            or any(fnmatchcase(instrumentor, name) for name in dialect.SIGNS.instrumentors)
+            or not attributes.isdisjoint(dialect.CONVENTION.attributes)
+            or any(fnmatchcase(instrumentor, name) for name in dialect.CONVENTION.instrumentors)
         )
-        return Readers(dialects, ContentNames([dialect.SIGNS for dialect in dialects]))
+        return Readers(dialects, ContentNames([dialect.CONVENTION for dialect in dialects]))
 
 
 DIALECTS = Dialects(
@@ -119,7 +123,7 @@ _INSTRUMENTORS = [library for library in _LIBRARIES if isinstance(library, Instr
 PACKAGES = [library for library in _LIBRARIES if isinstance(library, Package)]
 PAUSES = tuple(name for package in PACKAGES for name in package.pauses)
 REJECTIONS = tuple(package.rejection for package in PACKAGES if package.rejection)
-LOG_FILINGS = [known.logs for known in _INSTRUMENTORS if known.logs]
+LOG_MAPPINGS = [known.logs for known in _INSTRUMENTORS if known.logs]
 
 TRACE_THE_MODEL, NOTHING_TRACED = openinference.TRACE_THE_MODEL, openinference.NOTHING_TRACED
 is_a_relay = mcp.is_a_relay
@@ -145,6 +149,8 @@ def guessed_instrumentor(span: Span) -> str:
     """For exports that drop its name."""
     recognised = (one.name for one in _INSTRUMENTORS if one.recognises and one.recognises(span))
     signed = (
-        one.name for one in _INSTRUMENTORS if any(key in span.attributes for key in one.signs)
+        one.name
+        for one in _INSTRUMENTORS
+        if any(key in span.attributes for key in one.marker_attributes)
     )
     return next(recognised, "") or next(signed, "")

@@ -11,17 +11,17 @@ from itertools import filterfalse
 from typing import Literal, TypeAlias
 
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Signs
+from spanlock.dialects.library import Convention
 from spanlock.dialects.shapes.leaves import (
     Leaf,
-    LeafBook,
+    LeafCache,
     Leaves,
     Token,
     as_a_name,
     is_never_compared,
     places_in,
     read_in,
-    steady,
+    without_volatile,
 )
 from spanlock.dialects.shapes.params import is_a_param
 from spanlock.run import message as kinds
@@ -48,12 +48,12 @@ _MOST_NAMES = 20_000
 class ContentNames(dict[str, tuple[Side, str, str] | None]):
     """For each attribute that is content: its side, its declared name, and the path below that."""
 
-    def __init__(self, signs: Sequence[Signs]) -> None:
+    def __init__(self, conventions: Sequence[Convention]) -> None:
         self.ordinary: set[str] = set()
         """Those that are known to be no content."""
         sides: tuple[Side, ...] = ("settings", "request", "response")
         self._declared = sorted(
-            ((name, side) for one in signs for side in sides for name in getattr(one, side)),
+            ((name, side) for one in conventions for side in sides for name in getattr(one, side)),
             key=lambda declared: -len(declared[0]),
         )
 
@@ -78,7 +78,7 @@ class ContentNames(dict[str, tuple[Side, str, str] | None]):
         return ", ".join({name: None for _, name, _ in found})
 
 
-def account_for(span: Span, call: Call, names: ContentNames, book: LeafBook) -> None:
+def account_for(span: Span, call: Call, names: ContentNames, cache: LeafCache) -> None:
     """Sets the call's `unread`, `not_understood` and `unread_calls`."""
     attributes = span.attributes
     whole = (call.args and call.args.value, call.result and call.result.value)
@@ -91,46 +91,46 @@ def account_for(span: Span, call: Call, names: ContentNames, book: LeafBook) -> 
     if not (keys or span.events):
         return
     said = [*(call.output or ()), *(call.prompt.messages() if call.prompt else ())]
-    taken = read_in([call.args, call.result]).union(*map(book.read_in, said))
-    beside = read_in([Content(call.params)]) | {as_a_name(call.name), as_a_name(call.agent)}
-    beside |= book.read_in(call.tools) if call.tools else set()
+    taken = read_in([call.args, call.result]).union(*map(cache.read_in, said))
+    in_settings = read_in([Content(call.params)]) | {as_a_name(call.name), as_a_name(call.agent)}
+    in_settings |= cache.read_in(call.tools) if call.tools else set()
     shows_each_call = call.kind == "model" and Unseen.MERGED_MODEL_CALLS() not in call.unseen
     pieces = [
         piece
         for key in keys
         if type(value := attributes[key]) is not str
         or (as_a_name(value) if key.endswith(".name") else value) not in taken
-        for piece in _pieces(names[key], value, book)
+        for piece in _pieces(names[key], value, cache)
     ]
-    pieces += _pieces_of_events(span, call, names, book)
+    pieces += _pieces_of_events(span, call, names, cache)
     places: dict[str, str] = {}
     kept: dict[str, _Kept] = defaultdict(lambda: defaultdict(list))
     for side, attribute, leaves in sorted(pieces, key=lambda piece: piece[0] != "settings"):
         may_hide_a_call = shows_each_call and side == "response"
         left = leaves.tokens - taken
-        for token in left if may_hide_a_call or not left else left - beside:
+        for token in left if may_hide_a_call or not left else left - in_settings:
             for leaf in leaves.by_token[token]:
                 is_a_call, place = may_hide_a_call and leaf.in_a_call, ""
-                if token in beside and not is_a_call:
+                if token in in_settings and not is_a_call:
                     continue
                 if type(leaf.value) is str:
-                    places = places or _places_of_texts(call, book)
+                    places = places or _places_of_texts(call, cache)
                     place = places.get(leaf.value, "")
                 if is_a_call and not place.startswith(_SAID):
                     call.unread_calls = attribute
                 elif place:
                     kept[side][leaf.keys].append(f"(the same as {place})")
                 elif not (
-                    _is_as_good_as_absent(token, leaf, taken, beside)
+                    _is_as_good_as_absent(token, leaf, taken, in_settings)
                     or _is_read_otherwise(token, leaf, side, call, taken, said)
                 ):
                     _keep(leaf, side, attribute, call, kept[side])
         if side == "settings":  # A whole request repeats them.
-            beside |= leaves.tokens
+            in_settings |= leaves.tokens
     call.unread = {side: _nested(paths) for side, paths in kept.items() if paths} or None
 
 
-def _places_of_texts(call: Call, book: LeafBook) -> dict[str, str]:
+def _places_of_texts(call: Call, cache: LeafCache) -> dict[str, str]:
     """Where each was first read. A place outlasts a change of its text that a test ignores."""
     prompt = call.prompt.messages() if call.prompt else []
     fields = {"tools": [call.tools] if call.tools else [], "prompt": prompt, "output": call.output}
@@ -138,32 +138,32 @@ def _places_of_texts(call: Call, book: LeafBook) -> dict[str, str]:
     places |= places_in(Content(call.params), "params")
     for field, messages in fields.items():
         for number, message in reversed([*enumerate(messages or ())]):
-            places |= book.places_in(message, field, number)
+            places |= cache.places_in(message, field, number)
     return places | places_in(call.result, "result") | places_in(call.args, "args")
 
 
-def _pieces(known: tuple[Side, str, str] | None, value: Json, book: LeafBook) -> list[_Piece]:
+def _pieces(known: tuple[Side, str, str] | None, value: Json, cache: LeafCache) -> list[_Piece]:
     if known is None:
         return []
     side, attribute, below = known
     if below or side == "settings":
-        return [(side, attribute, book.of_item(value, below))]
-    return [(side, attribute, leaves) for leaves in book.of(value, "")]
+        return [(side, attribute, cache.of_item(value, below))]
+    return [(side, attribute, leaves) for leaves in cache.of(value, "")]
 
 
 def _pieces_of_events(
-    span: Span, call: Call, names: ContentNames, book: LeafBook
+    span: Span, call: Call, names: ContentNames, cache: LeafCache
 ) -> Iterator[_Piece]:
     """An event is content by its name, or has attributes that would be content on the span."""
     for event in span.events:
         if known := names[event.name]:
             fields = {key: item for key, item in event.attributes.items() if "." not in key}
             own = first(event.attributes, "gen_ai.event.content", "body")
-            yield known[0], known[1], book.of_item(own or [event.body, fields], "")
+            yield known[0], known[1], cache.of_item(own or [event.body, fields], "")
         body = event.body if isinstance(event.body, Mapping) else {}
         for key, value in (*event.attributes.items(), *body.items()):
             if "." in key and key not in call.read_whole:
-                yield from _pieces(names[key], value, book)
+                yield from _pieces(names[key], value, cache)
 
 
 def _is_as_good_as_absent(token: Token, leaf: Leaf, *read: set[Token]) -> bool:
@@ -187,13 +187,13 @@ def _is_read_otherwise(
         for part in message.parts
         if part.type in (kinds.TEXT, kinds.REASONING) and isinstance(part.content.value, str)
     )
-    is_reworked = side != "response" and call.has_steady_prompt and "\n" in leaf.value
+    is_reworked = side != "response" and call.has_stable_prompt and "\n" in leaf.value
     return is_reworked or any(leaf.value in text for text in texts)
 
 
 def _keep(leaf: Leaf, side: Side, attribute: str, call: Call, kept: _Kept) -> None:
     read = {"request": call.prompt, "response": call.output}.get(side, True)
-    if (value := steady(jsonable(leaf.value))) is None:
+    if (value := without_volatile(jsonable(leaf.value))) is None:
         return
     if call.kind == "model" and read is None:
         if isinstance(leaf.value, str) and not is_a_param(leaf.path.partition(".")[0]):

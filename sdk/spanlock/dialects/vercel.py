@@ -2,10 +2,10 @@
 
 from spanlock.dialects.bodies import choices_of
 from spanlock.dialects.call import Call
-from spanlock.dialects.library import Instrumentor, Signs
+from spanlock.dialects.library import Convention, Instrumentor
 from spanlock.dialects.shapes.blocks import arguments
 from spanlock.dialects.shapes.params import read_params, read_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.shapes.values import content, decoded, structured
 from spanlock.run.canonical import as_data
 from spanlock.run.lookup import first, listed, text
@@ -14,7 +14,7 @@ from spanlock.run.span import Attributes, Span
 
 _RECORD_CONTENT = "Set recordInputs and recordOutputs to true in the call's telemetry options."
 
-SIGNS = Signs(
+CONVENTION = Convention(
     attributes=["ai.operationId"],
     settings=("ai.settings.",),
     request=("ai.prompt.messages", "ai.prompt.tools", "ai.toolCall.args", "ai.toolCall.input"),
@@ -25,11 +25,11 @@ SIGNS = Signs(
 )
 
 
-def read(span: Span, call: Call, book: PromptBook) -> None:
+def read(span: Span, call: Call, cache: PromptCache) -> None:
     attributes = span.attributes
     operation = text(attributes, "ai.operationId").rpartition(".")[2]
     if operation in ("doGenerate", "doStream"):
-        _read_model(attributes, call, book)
+        _read_model(attributes, call, cache)
     elif operation == "toolCall":
         call.kind, call.name = "tool", text(attributes, "ai.toolCall.name")
         call.call_id = text(attributes, "ai.toolCall.id")
@@ -46,7 +46,7 @@ def read(span: Span, call: Call, book: PromptBook) -> None:
         call.kind, call.name = "agent", text(attributes, "ai.telemetry.functionId")
 
 
-def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
+def _read_model(attributes: Attributes, call: Call, cache: PromptCache) -> None:
     call.kind, call.name = "model", text(attributes, "ai.model.id")
     call.response_id = text(attributes, "ai.response.id")
     call.finish_reason = text(attributes, "ai.response.finishReason")
@@ -57,9 +57,9 @@ def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
     call.params = read_params(attributes, "ai.settings.") | read_params(attributes, "ai.prompt.")
     call.unseen = frozenset({Unseen.PARAM("response_format")})
     if (raw := attributes.get("ai.prompt.messages")) is not None:
-        call.prompt = book.from_json(None, raw)
+        call.prompt = cache.from_json(None, raw)
     if call.prompt is not None or attributes.get("ai.prompt.tools"):
-        call.tools = book.tools(listed(as_data(attributes.get("ai.prompt.tools"))))
+        call.tools = cache.tools(listed(as_data(attributes.get("ai.prompt.tools"))))
     turn = {
         "reasoning_content": attributes.get("ai.response.reasoning"),
         "content": first(attributes, "ai.response.text", "ai.response.object"),
@@ -70,6 +70,6 @@ def _read_model(attributes: Attributes, call: Call, book: PromptBook) -> None:
 
 
 LIBRARIES = (
-    Instrumentor("ai", _RECORD_CONTENT, signs=("ai.operationId",), is_whole_name=True),
+    Instrumentor("ai", _RECORD_CONTENT, marker_attributes=("ai.operationId",), is_whole_name=True),
     Instrumentor("gen_ai", _RECORD_CONTENT, is_whole_name=True),
 )

@@ -57,7 +57,7 @@ class Found:
     """When each of its traces began, on the clock of the run's steps."""
 
 
-class Sieve(Protocol):
+class Prefilter(Protocol):
     """Turns runs down at a first look, which spares them a second reading and the scrubbing."""
 
     def look_at(self, found: Found) -> None:
@@ -72,10 +72,10 @@ class Reader:
     group_by: str | None = None
     wanted_attributes: frozenset[str] = frozenset()
     privacy: Privacy = field(default_factory=load_privacy)
-    sieve: Sieve | None = None
+    prefilter: Prefilter | None = None
     since: datetime | None = None
     errors: bool = False
-    """With either, a URL stands for many traces of its project. A sieve still selects."""
+    """With either, a URL stands for many traces of its project. A prefilter still selects."""
     on_bytes: Callable[[int], None] = lambda count: None
     on_traces: Callable[[int, int], None] = lambda done, total: None
     faults: list[Fault] = field(default_factory=list)
@@ -176,7 +176,7 @@ class Reader:
         done = len(traces)
         for members in self._grouped(store, traces):
             self.on_traces(done := done + len(members), 2 * len(traces))
-            if self.sieve and len(members) == 1 and self.sieve.turns_down(members[0]):
+            if self.prefilter and len(members) == 1 and self.prefilter.turns_down(members[0]):
                 continue
             intake, survey = _survey(store.items(members), self.wanted_attributes)
             calls = intake.calls()
@@ -209,14 +209,14 @@ class Reader:
                 read.append((trace, intake, intake.calls(), survey))
             for trace, _, calls, survey in read:
                 groups.add(trace, calls, survey.attributes if self.group_by else ())
-            if self.sieve and not self.group_by:
+            if self.prefilter and not self.group_by:
                 runs = [
                     self._found([trace], intake, calls, survey)
                     for trace, intake, calls, survey in read
                     if any(call.is_step for call in calls)
                 ]
                 for found in runs:
-                    self.sieve.look_at(found)
+                    self.prefilter.look_at(found)
         return groups.groups()
 
     def _found(

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import h11
 
-from spanlock.otlp.crowd import MOST_CONNECTIONS, Crowd, Sender
 from spanlock.otlp.endpoint import RETRY_SECONDS, RefusalError
+from spanlock.otlp.senders import MOST_CONNECTIONS, Sender, Senders
 from spanlock.otlp.tls import Certificate
 
 _QUIET_SECONDS = 120  # Longer than clients keep an idle connection, so that they close it first.
@@ -37,9 +37,9 @@ class Connection:
     """It stands for its present request. Reading raises RefusalError where that breaks off."""
 
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, crowd: Crowd
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, senders: Senders
     ) -> None:
-        self._reader, self._writer, self._crowd = reader, writer, crowd
+        self._reader, self._writer, self._senders = reader, writer, senders
         self._protocol = h11.Connection(h11.SERVER, max_incomplete_event_size=1 << 16)
         self._sender = Sender(self.drop)
         self.method = self.path = ""
@@ -59,13 +59,13 @@ class Connection:
         chunks, size = [], 0
         while size <= most and isinstance(event := await self._next_event(), h11.Data):
             chunks.append(event.data)
-            self._crowd.heard(self._sender, size := size + len(event.data))
+            self._senders.heard(self._sender, size := size + len(event.data))
         self._sender.is_served = True
         return b"".join(chunks)
 
     async def serve(self, handle: "Handler") -> None:
         try:
-            with self._crowd.joined(self.drop) as self._sender:
+            with self._senders.joined(self.drop) as self._sender:
                 while await self._serve_one(handle):
                     self._protocol.start_next_cycle()
         except RefusalError as refusal:
@@ -87,7 +87,7 @@ class Connection:
         self._sender.is_served = False
         # A sender that is cut off in mid-request never sees the status, and would try again.
         with contextlib.suppress(RefusalError):
-            self._crowd.heard(self._sender, 0)
+            self._senders.heard(self._sender, 0)
             while (
                 self._protocol.their_state is h11.SEND_BODY
                 and not self._protocol.they_are_waiting_for_100_continue
@@ -106,7 +106,7 @@ class Connection:
             while (event := self._protocol.next_event()) is h11.NEED_DATA:
                 data = await asyncio.wait_for(self._reader.read(_CHUNK_BYTES), _QUIET_SECONDS)
                 self._protocol.receive_data(data)
-                self._crowd.heard(self._sender, self._sender.size)
+                self._senders.heard(self._sender, self._sender.size)
         except h11.RemoteProtocolError as error:
             raise RefusalError("malformed", "The request is cut short, or is not HTTP.") from error
         except (OSError, asyncio.TimeoutError) as error:  # No fault of the data.
@@ -139,10 +139,15 @@ Handler = Callable[[Connection], Awaitable[Response]]
 
 class HttpServer:
     def __init__(
-        self, handle: Handler, crowd: Crowd, host: str, port: int, certificate: Certificate | None
+        self,
+        handle: Handler,
+        senders: Senders,
+        host: str,
+        port: int,
+        certificate: Certificate | None,
     ) -> None:
         """Raises OSError if the address cannot be had."""
-        self._handle, self._crowd = handle, crowd
+        self._handle, self._senders = handle, senders
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         self._socket = socket.create_server(
             address, family=family, dualstack_ipv6=host == "::", backlog=MOST_CONNECTIONS
@@ -186,6 +191,6 @@ class HttpServer:
             await asyncio.wait(self._connections.values(), timeout=0.02)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = Connection(reader, writer, self._crowd)
+        connection = Connection(reader, writer, self._senders)
         task = self._connections[connection] = asyncio.create_task(connection.serve(self._handle))
         task.add_done_callback(lambda _: self._connections.pop(connection))

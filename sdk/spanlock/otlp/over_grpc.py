@@ -10,7 +10,6 @@ import grpc
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
-from spanlock.otlp.crowd import DECODERS, MOST_CONNECTIONS, Crowd
 from spanlock.otlp.endpoint import (
     MAX_REQUEST_BYTES,
     RETRY_SECONDS,
@@ -19,6 +18,7 @@ from spanlock.otlp.endpoint import (
     RefusalError,
     Signal,
 )
+from spanlock.otlp.senders import DECODERS, MOST_CONNECTIONS, Senders
 from spanlock.otlp.tls import Certificate
 
 _SERVICES: dict[Signal, str] = {
@@ -39,7 +39,7 @@ class GrpcListener:
     ) -> None:
         """Raises OSError if the address cannot be had."""
         self._endpoint = endpoint
-        self._crowd = Crowd(endpoint.note_limit)
+        self._senders = Senders(endpoint.note_limit)
         self._decoders = threading.Semaphore(DECODERS)
         # By default grpcio stops at 4 MiB, and lets two servers share a port.
         options = [
@@ -77,10 +77,10 @@ class GrpcListener:
     def _export(self, signal: Signal, bodies: Iterator[bytes], context: Any) -> bytes:
         try:
             self._endpoint.admit(dict(context.invocation_metadata()).get("authorization", ""))
-            with self._crowd.joined(lambda _: context.cancel()) as sender:
+            with self._senders.joined(lambda _: context.cancel()) as sender:
                 if (body := next(bodies, None)) is None:
                     context.abort(grpc.StatusCode.CANCELLED, "The request did not arrive.")
-                self._crowd.heard(sender, len(body or b""))
+                self._senders.heard(sender, len(body or b""))
                 sender.is_served = True
                 with self._decoders:
                     response = self._endpoint.receive(signal, body or b"", is_json=False)

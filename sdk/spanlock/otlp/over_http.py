@@ -13,9 +13,9 @@ from typing import Any, TypeAlias, get_args
 from google.protobuf import json_format
 from google.rpc.status_pb2 import Status
 
-from spanlock.otlp.crowd import DECODERS, Crowd
 from spanlock.otlp.endpoint import MAX_REQUEST_BYTES, Endpoint, Reason, RefusalError, Signal
 from spanlock.otlp.http_server import Connection, HttpServer, Response
+from spanlock.otlp.senders import DECODERS, Senders
 from spanlock.otlp.tls import Certificate
 
 Page: TypeAlias = Callable[[], tuple[HTTPStatus, str, bytes]]
@@ -44,7 +44,7 @@ class HttpListener(HttpServer):
         self._endpoint = endpoint
         self._pages = pages
         self._decoders = ThreadPoolExecutor(DECODERS, "spanlock-http")
-        super().__init__(self._serve, Crowd(endpoint.note_limit), host, port, certificate)
+        super().__init__(self._serve, Senders(endpoint.note_limit), host, port, certificate)
 
     def stop(self) -> None:
         super().stop()

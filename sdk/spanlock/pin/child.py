@@ -21,7 +21,7 @@ from spanlock.pin.result import ControlledReplay
 from spanlock.run.http import Request
 from spanlock.run.notices import Notice
 from spanlock.run.run import Run
-from spanlock.wire.playback import Playback
+from spanlock.wire.stub import StubResponse
 
 
 def replay_child(
@@ -44,16 +44,16 @@ class _Provider:
         self._journal = journal
         self._provider = provider_for(journal)
 
-    def answer(self, request: Request, client: str) -> Playback:
-        playback = self._provider.answer(request, client)
-        assert playback is not None
-        if not playback.status and not self._journal.run.manifest.wire:
-            return Playback(HTTPStatus.GATEWAY_TIMEOUT)
-        if playback.status < HTTPStatus.BAD_REQUEST:
-            return playback
+    def answer(self, request: Request, client: str) -> StubResponse:
+        stub = self._provider.answer(request, client)
+        assert stub is not None
+        if not stub.status and not self._journal.run.manifest.wire:
+            return StubResponse(HTTPStatus.GATEWAY_TIMEOUT)
+        if stub.status < HTTPStatus.BAD_REQUEST:
+            return stub
         # Another process's sleep cannot be skipped, but its client can be told not to wait.
-        kept = [header for header in playback.headers if not header[0].startswith("retry-after")]
-        return replace(playback, headers=[*kept, ("retry-after-ms", "1")])
+        kept = [header for header in stub.headers if not header[0].startswith("retry-after")]
+        return replace(stub, headers=[*kept, ("retry-after-ms", "1")])
 
     def refusal(self, host: str, port: int) -> None:
         """A child's other connections cannot be seen."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from urllib.parse import urlsplit
 
-from spanlock.adapters.gate import decorated_names
+from spanlock.adapters.interception import decorated_names
 from spanlock.adapters.table import will_be_intercepted
 from spanlock.assemble.tool_names import offered_as
 from spanlock.pin.connections import refusal
@@ -17,7 +17,7 @@ from spanlock.pin.tools.pins import ToolPins, UnansweredCallError
 from spanlock.run.http import Request
 from spanlock.run.notices import Notice
 from spanlock.run.step import Step
-from spanlock.wire.playback import Playback
+from spanlock.wire.stub import StubResponse
 
 
 class Controls:
@@ -36,13 +36,13 @@ class Controls:
             if step.name not in intercepted:
                 self._asked_for.setdefault(step.cause, []).append(step)
 
-    def answer(self, request: Request, client: str) -> Playback | None:
+    def answer(self, request: Request, client: str) -> StubResponse | None:
         if request.to == "provider":
-            playback = self._provider.answer(request, client) if self._provider else None
+            stub = self._provider.answer(request, client) if self._provider else None
         else:
-            playback = self.network.answer(request) if self.network else None
-        if playback is not None:
-            return playback
+            stub = self.network.answer(request) if self.network else None
+        if stub is not None:
+            return stub
         address = urlsplit(request.url)
         port = address.port or (443 if address.scheme == "https" else 80)
         return fault(is_timeout=False) if self.refusal(address.hostname or "", port) else None

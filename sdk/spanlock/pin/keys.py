@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from spanlock.comparison.comparator import Comparator
 from spanlock.comparison.difference import Change
 from spanlock.dialects.http.keys import is_a_header
-from spanlock.dialects.http.reader import Sent
+from spanlock.dialects.http.reader import SentRequest
 from spanlock.pin.initial_state import is_a_stand_in
 from spanlock.run.content import content_of
 from spanlock.run.http import Reply, Request
@@ -18,7 +18,7 @@ class RecordedKeys:
         self._comparator = comparator
         self._were_set = {*comparator.expected.manifest.key_variables}
 
-    def change(self, call: Step, reply: Reply, sent: Sent) -> Change | None:
+    def change(self, call: Step, reply: Reply, sent: SentRequest) -> Change | None:
         request = sent.request
         for where, recorded in reply.keys.items():
             names = sent.keys.get(where, ())

@@ -20,8 +20,8 @@ from spanlock.comparison.network import (
 )
 from spanlock.comparison.values import Excerpt
 from spanlock.dialects.http.bodies import body_of
-from spanlock.dialects.http.reader import HttpReader, Sent
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.http.reader import HttpReader, SentRequest
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.pin.initial_state import NO_KEY
 from spanlock.pin.journal import Journal, running_inside
 from spanlock.pin.keys import RecordedKeys
@@ -35,9 +35,9 @@ from spanlock.protocols import json_rpc
 from spanlock.protocols.traffic import checks_for_updates, is_allowed, is_for_a_token
 from spanlock.run.display import counted, step_text
 from spanlock.run.http import Http, Reply, Request, json_body
-from spanlock.run.rewriting import Collector
+from spanlock.run.rewriting import ContentLister
 from spanlock.run.step import Step
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 
 _JSON = [("content-type", "application/json")]
 _TOKEN = {"access_token": NO_KEY, "token_type": "Bearer", "expires_in": 3600}
@@ -59,7 +59,7 @@ class RecordedNetwork:
             and not is_inside(call, run, answered_whole)
         ]
         credentials = {(call.name, field) for call in calls for field in _http(call).credentials}
-        self._reader = HttpReader(PromptBook(), credentials)
+        self._reader = HttpReader(PromptCache(), credentials)
         self._optional = {
             request_digest(comparator, call): call for call in calls if _http(call).is_optional
         }
@@ -74,22 +74,24 @@ class RecordedNetwork:
         self._message_ids: dict[str, str] = {}
         """By the id that a JSON-RPC request was recorded with: the one that it has now."""
 
-    def answer(self, request: Request) -> Playback:
+    def answer(self, request: Request) -> StubResponse:
         if request.to == "telemetry":
             if checks_for_updates(request):
-                return Playback(404)
+                return StubResponse(404)
             return (
-                Playback(405) if json_rpc.only_listens(request) else Playback(200, _JSON, [b"{}"])
+                StubResponse(405)
+                if json_rpc.only_listens(request)
+                else StubResponse(200, _JSON, [b"{}"])
             )
         stop_skipping()
         with self._journal.lock:
             sent = self._reader.read_request(request)
             sent.call.span_id = new_id(8)
-            playback = self._answer(
+            stub = self._answer(
                 Step(kind="exchange", name=sent.call.name, http=sent.call.http), sent
             )
-            playback.sent = sent
-            return playback
+            stub.sent = sent
+            return stub
 
     def left_half_done(self) -> list[Divergence]:
         """Where the agent gave up sooner than it did."""
@@ -106,14 +108,14 @@ class RecordedNetwork:
                 found.append(at_exchange(call, self._journal.run, "structure", change, "code"))
         return found
 
-    def _answer(self, asked: Step, sent: Sent) -> Playback:
+    def _answer(self, asked: Step, sent: SentRequest) -> StubResponse:
         if _http(asked).is_optional:
             call = self._optional.get(request_digest(self._comparator, asked))
             reply = _http(call).replies[-1] if call else None
             if reply and reply.body:
-                return Playback.of(reply, [body_of(reply)])
+                return StubResponse.of(reply, [body_of(reply)])
             if is_for_a_token(sent.request):
-                return Playback(200, _JSON, [msgspec.json.encode(_TOKEN)])
+                return StubResponse(200, _JSON, [msgspec.json.encode(_TOKEN)])
         equal = self._waiting.get(request_digest(self._comparator, asked))
         if not equal:
             asked = self._scrubbed(asked)
@@ -133,14 +135,14 @@ class RecordedNetwork:
         )
         return self._miss(unrecorded(self._comparator, waiting, self._recorded, asked))
 
-    def _miss(self, found: Divergence) -> Playback:
+    def _miss(self, found: Divergence) -> StubResponse:
         message = self._journal.miss(found)
         skip_next_sleep()
-        return Playback(0, fault=partial(Fault, "broken", "", message))
+        return StubResponse(0, fault=partial(Fault, "broken", "", message))
 
     def _scrubbed(self, asked: Step) -> Step:
         scrubber = self._journal.scrubber
-        scrubber.learn(Collector().new_in(asked))
+        scrubber.learn(ContentLister().new_in(asked))
         return scrubber.step(asked) if scrubber.has_work else asked
 
     def _alike(self, asked: Step) -> dict[Step, None] | None:
@@ -155,7 +157,7 @@ class RecordedNetwork:
             None,
         )
 
-    def _choose(self, equal: dict[Step, None], sent: Sent) -> Step:
+    def _choose(self, equal: dict[Step, None], sent: SentRequest) -> Step:
         """Equal requests are told apart by their keys, by the tool that makes them, and by turn."""
         if len(equal) == 1:
             return next(iter(equal))
@@ -167,10 +169,10 @@ class RecordedNetwork:
         fitting = (one for one in _due(equal) if not self._other_key(one, sent))
         return next(fitting, call)
 
-    def _other_key(self, call: Step, sent: Sent) -> Change | None:
+    def _other_key(self, call: Step, sent: SentRequest) -> Change | None:
         return self._keys.change(call, _http(call).replies[self._given[call]], sent)
 
-    def _reply(self, call: Step, equal: dict[Step, None], request: Request) -> Playback:
+    def _reply(self, call: Step, equal: dict[Step, None], request: Request) -> StubResponse:
         replies = _http(call).replies
         reply = replies[self._given[call]]
         self._given[call] += 1
@@ -179,16 +181,16 @@ class RecordedNetwork:
             del equal[call]
         if not is_last or (equal and invites_a_retry(reply)):
             skip_next_sleep()
-        playback = self._playback(reply, request)
+        stub = self._playback(reply, request)
         # An error's body may have been left unread for a retry, which is then what is missed.
         is_left = reply.ending in ("abandoned", "cancelled") and (is_last or not reply.status)
-        if is_left and playback.fault is None:
-            wait_to_be_given_up(playback, call, self._journal)
+        if is_left and stub.fault is None:
+            wait_to_be_given_up(stub, call, self._journal)
         elif is_last and not call.is_partial:
-            playback.must_wait = self._order.gate(call)
-        return playback
+            stub.must_wait = self._order.must_wait(call)
+        return stub
 
-    def _playback(self, reply: Reply, request: Request) -> Playback:
+    def _playback(self, reply: Reply, request: Request) -> StubResponse:
         body = body_of(reply)
         headers = dict(reply.headers.value) if reply.headers else {}
         is_stream = "event-stream" in headers.get("content-type", "")
@@ -196,12 +198,12 @@ class RecordedNetwork:
         if recorded_id := headers.get(json_rpc.ID):
             new = self._message_ids[recorded_id] = json_rpc.id_of(json_body(request)) or recorded_id
             pieces = [json_rpc.with_id(piece, new) for piece in pieces]
-        playback = Playback.of(reply, pieces)
+        stub = StubResponse.of(reply, pieces)
         if is_stream and json_rpc.carries_responses(body):
             self._message_ids.clear()
-            playback.release, playback.must_wait = self._once_asked, lambda: True
-            playback.fault = partial(Fault, "timeout")
-        return playback
+            stub.release, stub.must_wait = self._once_asked, lambda: True
+            stub.fault = partial(Fault, "timeout")
+        return stub
 
     def _once_asked(self, event: bytes) -> bytes | None:
         if not (recorded_id := json_rpc.response_id(event)):

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, field, structs
 
-from spanlock.adapters.gate import ToolCall
+from spanlock.adapters.interception import ToolCall
 from spanlock.comparison.effects import is_read_only
 from spanlock.comparison.options import Options
 from spanlock.dialects.http.credentials import is_credential
@@ -32,7 +32,7 @@ from spanlock.run.privacy.scrubbing import ScrubRules
 from spanlock.run.privacy.secrets import PLACEHOLDER
 from spanlock.run.run import Calls, Run, calls_of
 from spanlock.run.step import Step, copy_with
-from spanlock.wire.playback import Playback
+from spanlock.wire.stub import StubResponse
 
 _STARTS_AGAIN = "spanlock: this run is stopped, and the test starts again."
 _IS_STOPPED = "spanlock: this request has no real credential, and is not sent."
@@ -130,16 +130,16 @@ class Reuse:
             self._network = its, RecordedNetwork(its, ())
         self._tools = ToolPins(journal(Plan(tool_names=tools_to_reuse(bundle, plan))))
 
-    def answer(self, request: Request, client: str) -> Playback | None:
+    def answer(self, request: Request, client: str) -> StubResponse | None:
         with self._lock:
-            playback = None
+            stub = None
             if not self.reused.must_restart:
                 answer = self._from_provider if request.to == "provider" else self._from_network
-                playback = answer(request, client)
-            if playback is None and self.reused.must_restart:
+                stub = answer(request, client)
+            if stub is None and self.reused.must_restart:
                 self.reused.denied += request.to == "provider"
                 return composing.error(400, _STARTS_AGAIN)
-            return playback
+            return stub
 
     def refusal(self, host: str, port: int) -> None:
         """A recording refuses no connection."""
@@ -161,12 +161,12 @@ class Reuse:
         with self._really(call):
             return await run()
 
-    def _from_provider(self, request: Request, client: str) -> Playback | None:
+    def _from_provider(self, request: Request, client: str) -> StubResponse | None:
         if self._order:
             self._order.note_a_turn()
         for journal, provider in self._providers:
             misses, served = len(journal.misses), {*journal.served}
-            playback = provider.answer(request, client)
+            stub = provider.answer(request, client)
             if len(journal.misses) == misses:
                 self.reused.from_bundle |= self._bundle is not None and (
                     journal.run.manifest is self._bundle.manifest
@@ -174,8 +174,8 @@ class Reuse:
                 steps = (journal.run.steps[index] for index in journal.served - served)
                 self.reused.calls += [tokens_of(step) for step in steps]
                 # A recorded cookie is a placeholder, which the client would send on.
-                playback.headers = [one for one in playback.headers if one[0] != "set-cookie"]
-                return playback
+                stub.headers = [one for one in stub.headers if one[0] != "set-cookie"]
+                return stub
         if self._has_given_placeholders and _has_placeholder(request):
             self.reused.must_restart = self.reused.limits.tools_live = True
         words = set(re.findall(r"[\w-]+", _text_of(request)))
@@ -184,7 +184,7 @@ class Reuse:
             self.reused.limits.expired |= _with_earlier_links(expired, self._bundle)
         return None
 
-    def _from_network(self, request: Request, client: str) -> Playback | None:
+    def _from_network(self, request: Request, client: str) -> StubResponse | None:
         if request.to == "telemetry":
             return None
         if self._network is None:
@@ -195,12 +195,12 @@ class Reuse:
         journal, network = self._network
         writes, misses = request.method not in ("GET", "HEAD"), len(journal.misses)
         if not self._has_run_effect:
-            playback = network.answer(request)
+            stub = network.answer(request)
             if len(journal.misses) == misses:
                 self.reused.from_bundle = True
                 self._has_skipped_effect |= writes
-                self._has_given_placeholders |= any(map(_GIVES_ONE, playback.pieces))
-                return playback
+                self._has_given_placeholders |= any(map(_GIVES_ONE, stub.pieces))
+                return stub
             stop_skipping()
         was_given = self.reused.from_bundle and PLACEHOLDER.search(_text_of(request))
         self._going_live(

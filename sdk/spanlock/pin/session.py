@@ -107,12 +107,12 @@ class Session:
             if expected is not None and not self._is_recording:
                 block.sees_attempts = expected.manifest.attempts
             if controls is not None:
-                block.gate, journals[block] = controls.tools, controls.journal
+                block.interceptor, journals[block] = controls.tools, controls.journal
                 block.provider, controls.journal.own_threads = controls, block.threads
                 block.key_variables.recorded = controls.journal.run.manifest.key_variables
                 stack.callback(journals.pop, block)
             elif self.reuse is not None:
-                block.gate = block.provider = self.reuse
+                block.interceptor = block.provider = self.reuse
             self._exit = stack.pop_all()
 
     def close(self, error: BaseException | None = None) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from spanlock.plugin.case import Case
 from spanlock.plugin.fixture import CASES, attach_entries
-from spanlock.plugin.orders import ORDERS, Orders
+from spanlock.plugin.purpose import PURPOSE, RunPurpose
 from spanlock.plugin.pytest_internals import finish_teardown, run_held
 from spanlock.run.run import Run, first_prompt
 
@@ -50,13 +50,13 @@ class Attempts:
         self._own_hook = own_hook
         self._first: Attempt | None = None
 
-    def run(self, orders: Orders) -> Attempt:
-        if self._first and self._first.runs and orders.purpose != "verify":  # That one only warns.
-            orders = replace(orders, began_with=first_prompt(self._first.runs[0]))
-        self.item.stash[ORDERS], self.item.stash[CASES] = orders, []
+    def run(self, purpose: RunPurpose) -> Attempt:
+        if self._first and self._first.runs and purpose.kind != "verify":  # That one only warns.
+            purpose = replace(purpose, began_with=first_prompt(self._first.runs[0]))
+        self.item.stash[PURPOSE], self.item.stash[CASES] = purpose, []
         reports = run_held(self.item, self._own_hook)
         attempt = Attempt(reports, self.item.stash[CASES])
-        del self.item.stash[ORDERS], self.item.stash[CASES]
+        del self.item.stash[PURPOSE], self.item.stash[CASES]
         self._first = self._first or attempt
         return attempt
 

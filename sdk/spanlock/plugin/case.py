@@ -7,7 +7,7 @@ from unittest import SkipTest
 import pytest
 
 from spanlock.bundle.pending import PendingRuns
-from spanlock.comparison.effects import Left
+from spanlock.comparison.effects import EffectNotice
 from spanlock.comparison.hints import Syntax
 from spanlock.comparison.outcome import Outcome
 from spanlock.comparison.report import FORMAT_1_NOTE, unfit_to_record
@@ -23,7 +23,7 @@ from spanlock.plugin.entry import Entry, Status
 from spanlock.plugin.flags import flag, record_command, spelling
 from spanlock.plugin.ledger import Ledger
 from spanlock.plugin.names import claim
-from spanlock.plugin.orders import Orders
+from spanlock.plugin.purpose import RunPurpose
 from spanlock.run.assertions.checks import all_assertions, assertion_identities
 from spanlock.run.assertions.grades import shortfalls
 from spanlock.run.display import printable
@@ -38,8 +38,8 @@ from spanlock.workflow.variation import tools_known_in
 
 
 class Case:
-    def __init__(self, item: pytest.Item, ledger: Ledger, task: Task, orders: Orders) -> None:
-        self._orders = orders
+    def __init__(self, item: pytest.Item, ledger: Ledger, task: Task, purpose: RunPurpose) -> None:
+        self._purpose = purpose
         self._config = item.config
         self.ledger = ledger
         self._pending = PendingRuns(item.config.rootpath)
@@ -76,7 +76,7 @@ class Case:
 
     def _choose_task(self) -> None:
         __tracebackhide__ = True
-        task, config = self._orders.prepare(self.task), self._config
+        task, config = self._purpose.prepare(self.task), self._config
         # A test's assertions expect its overrides, so it can neither record nor run live.
         if task.plan.overrides and task.operation != REPLAY:
             pytest.skip("it has overrides, which need pins, and --spanlock-live turns pins off")
@@ -94,7 +94,7 @@ class Case:
 
     @property
     def _is_as_asked(self) -> bool:
-        return self._orders.purpose == "as asked"
+        return self._purpose.kind == "as asked"
 
     def _fail_as_missing(self) -> NoReturn:
         __tracebackhide__ = True
@@ -147,7 +147,7 @@ class Case:
     def _require_a_fresh_start(self) -> None:
         """Otherwise the run would be recorded, or counted, as if the agent had changed."""
         __tracebackhide__ = True
-        earlier = None if self.entry.number else self._orders.began_with
+        earlier = None if self.entry.number else self._purpose.began_with
         if earlier and continues(earlier, first_prompt(self.block.run)):
             self._judged = True
             self.flow.result.end("error", str(History.KEPT()))
@@ -267,7 +267,7 @@ def explanation_of(case: Case) -> str:
         if not case.task.records:
             case.flow.compare(case.block.run, execution, syntax)
             case.flow.note_spending(case.block.run)
-        had_outage = Left.OUTAGE.among(gap.reason for _, gap in execution.outcome.gaps)
+        had_outage = EffectNotice.OUTAGE.among(gap.reason for _, gap in execution.outcome.gaps)
         if execution.divergence or had_outage or isinstance(execution, ControlledReplay):
             lines.append(execution.render(syntax, colour=case.ledger.has_colour()))
     return "\n".join(lines + _playback(case, case.block.run))

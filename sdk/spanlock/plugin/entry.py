@@ -10,7 +10,7 @@ from spanlock.grade.results import CaseResult
 from spanlock.review.change import BundleChanges
 from spanlock.run.manifest import Rate
 from spanlock.run.notices import Notice
-from spanlock.workflow.updating import Bill
+from spanlock.workflow.updating import UpdateCost
 from spanlock.workflow.variation import Variation
 
 Failure: TypeAlias = Literal[
@@ -77,7 +77,7 @@ class Entry(Struct, kw_only=True):
     tools: list[str] = []
     """Where effects are compared, as are the patterns in `read_only`."""
     read_only: tuple[str, ...] = ()
-    bill: Bill | None = None
+    cost: UpdateCost | None = None
     taken_from: str = ""
     """The bundle that a renamed test took over."""
     result: CaseResult | None = None

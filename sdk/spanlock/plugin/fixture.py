@@ -17,7 +17,7 @@ from spanlock.plugin.case import Case
 from spanlock.plugin.flags import flag
 from spanlock.plugin.ledger import Ledger
 from spanlock.plugin.names import default_name
-from spanlock.plugin.orders import ORDERS, Orders
+from spanlock.plugin.purpose import PURPOSE, RunPurpose
 from spanlock.plugin.writing import write_bundle_of
 from spanlock.run.freshness import Configuration
 from spanlock.run.manifest import ContentLevel
@@ -100,8 +100,8 @@ class BlocksOfTest:
         )
         privacy = load_privacy(flags.rootpath).plus(scrub, transform)
         privacy.level(content)  # A bad level is refused here, before the agent runs.
-        orders = self._item.stash.get(ORDERS, Orders())
-        is_live = orders.purpose == "sample" or (orders.purpose != "verify" and flag(flags, "live"))
+        purpose = self._item.stash.get(PURPOSE, RunPurpose())
+        is_live = purpose.kind == "sample" or (purpose.kind != "verify" and flag(flags, "live"))
         task = Task(
             name=name,
             bundle=bundle,
@@ -116,7 +116,7 @@ class BlocksOfTest:
             test=self._item.nodeid,
             looks_up_prices=bool(self._ledger.report_paths()),
         )
-        case = Case(self._item, self._ledger, task, orders)
+        case = Case(self._item, self._ledger, task, purpose)
         case.entry.number = len(self._cases)
         self._cases.append(case)
         return ReplayBlock(case.block)

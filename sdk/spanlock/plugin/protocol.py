@@ -8,7 +8,7 @@ from spanlock.pin.result import ControlledReplay
 from spanlock.plugin.attempts import Attempt, Attempts
 from spanlock.plugin.flags import flag
 from spanlock.plugin.ledger import Ledger
-from spanlock.plugin.orders import Orders
+from spanlock.plugin.purpose import RunPurpose
 from spanlock.plugin.repeating import Repeater
 from spanlock.plugin.updating import Updater
 from spanlock.run.display import printable
@@ -27,9 +27,9 @@ def run_test(
     elif flag(item.config, "update"):
         shown = repeater.after(Updater(attempts, ledger).run(), may_retry=False)
     else:
-        shown = repeater.after(attempts.run(Orders()), may_retry=True)
+        shown = repeater.after(attempts.run(RunPurpose()), may_retry=True)
     if _has_something_to_prove(shown) and ledger.settings().verify:
-        _verify(shown, attempts.run(Orders("verify")))
+        _verify(shown, attempts.run(RunPurpose("verify")))
     attempts.publish(shown, nextitem)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 

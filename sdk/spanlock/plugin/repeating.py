@@ -9,7 +9,7 @@ from spanlock.plugin.attempts import Attempt, Attempts
 from spanlock.plugin.case import Case
 from spanlock.plugin.flags import add_runs_command, flag
 from spanlock.plugin.ledger import Ledger
-from spanlock.plugin.orders import Orders
+from spanlock.plugin.purpose import RunPurpose
 from spanlock.run.manifest import Rate
 from spanlock.workflow.counting import (
     NEVER_TOLERATED,
@@ -23,7 +23,7 @@ from spanlock.workflow.counting import (
 from spanlock.workflow.variation import variation_of
 from spanlock.workflow.warnings import never_fails_warning
 
-_SAMPLE = Orders("sample")
+_SAMPLE = RunPurpose("sample")
 
 
 class Repeater:
@@ -71,7 +71,7 @@ class Repeater:
     def _record(self, attempt: Attempt, left: int, may_retry: bool) -> Attempt:
         """The first run that passes is the baseline, as the commonest would bias the rate."""
         while may_retry and left and not attempt.passed and not _is_final(attempt):
-            attempt, left = self._attempts.run(Orders()), left - 1
+            attempt, left = self._attempts.run(RunPurpose()), left - 1
         if not attempt.passed:
             return attempt
         samples = self._samples(left, [])

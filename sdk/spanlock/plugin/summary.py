@@ -22,7 +22,7 @@ from spanlock.review.grouping import review_of
 from spanlock.review.text import as_text
 from spanlock.run.display import at_most, counted, printable
 from spanlock.run.notices import Warn
-from spanlock.workflow.updating import bill_lines
+from spanlock.workflow.updating import cost_lines
 from spanlock.workflow.variation import pattern_warnings, setup_lines
 
 _MOST = 10
@@ -102,7 +102,7 @@ def write_summary(terminal: Any, ledger: Ledger) -> None:
     for warning in _pattern_warnings(ledger, entries):
         terminal.line(f"Warning: {warning}", yellow=True)
     if flag(ledger.config, "update"):
-        for line in bill_lines([entry.bill for entry in entries if entry.bill]):
+        for line in cost_lines([entry.cost for entry in entries if entry.cost]):
             terminal.line(printable(line), bold=True)
     if counts["missing"]:
         terminal.line(f"To record what is missing: {record_command(ledger.config)}", bold=True)
@@ -191,7 +191,7 @@ def write_reports(ledger: Ledger, paths: list[Path], exit_status: int) -> None:
     notes = list(dict.fromkeys(one.text for one in warnings if one.kind != Warn.STALE.name))
     notes += _pattern_warnings(ledger, entries)
     if flag(ledger.config, "update"):
-        notes += bill_lines([entry.bill for entry in entries if entry.bill])
+        notes += cost_lines([entry.cost for entry in entries if entry.cost])
     if left_out := len(entries) - len(cases):
         notes.append(f"Left out: {counted(left_out, 'block')} of skipped or xfail tests.")
     report = report_of(

@@ -9,11 +9,11 @@ from spanlock.pin.result import ControlledReplay
 from spanlock.plugin.attempts import Attempt, Attempts
 from spanlock.plugin.case import Case
 from spanlock.plugin.ledger import Ledger
-from spanlock.plugin.orders import Orders
+from spanlock.plugin.purpose import RunPurpose
 from spanlock.plugin.renames import Orphan, orphans_for
 from spanlock.workflow.flow import Flow
 from spanlock.workflow.task import Task
-from spanlock.workflow.updating import Update, bill_of_replay, lacks_what_pins_need
+from spanlock.workflow.updating import Update, cost_of_replay, lacks_what_pins_need
 
 
 class Updater:
@@ -29,7 +29,7 @@ class Updater:
     def run(self) -> Attempt:
         while True:
             self._own_tasks = {}
-            attempt = self._attempts.run(Orders(prepare=self._prepare))
+            attempt = self._attempts.run(RunPurpose(prepare=self._prepare))
             needs = [self._needs_another_run(case, attempt) for case in attempt.cases]
             if attempt.was_skipped or not any(needs):
                 break
@@ -80,9 +80,9 @@ class Updater:
     def _conclude(self, case: Case, *, passed: bool) -> None:
         task, entry = case.task, case.entry
         if task.update is not None:
-            entry.bill = task.update.bill
+            entry.cost = task.update.cost
         elif case.flow.expected is not None and case.block.is_finished:
-            entry.bill = bill_of_replay(case.flow.expected, task.plan)
+            entry.cost = cost_of_replay(case.flow.expected, task.plan)
             if passed and task.bundle not in self._own_tasks and not task.plan.overrides:
                 case.flow.renew_transcript()
                 entry.warnings = [one for one in entry.warnings if not one.is_about_a_transcript]

@@ -8,8 +8,8 @@ from spanlock.protocols.answer import Answer, is_call, text_of
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.protocol import (
     BEDROCK_INVOKE,
-    Answered,
-    Prompted,
+    ParsedRequest,
+    ParsedResponse,
     Protocol,
     json_or_text,
     keep_event,
@@ -34,9 +34,9 @@ class Anthropic(Protocol):
         r"/models/(?P<model>(?!count-tokens)[^/:]+):(?:rawPredict|streamRawPredict)$",
         BEDROCK_INVOKE,
     )
-    side_route = r"/messages/count_tokens$|/count-tokens:rawPredict$"
-    joined = frozenset({"text", "thinking", "signature", "partial_json", "content"})
-    usual_endings = ("end_turn", "tool_use")
+    non_model_route = r"/messages/count_tokens$|/count-tokens:rawPredict$"
+    streamed_keys = frozenset({"text", "thinking", "signature", "partial_json", "content"})
+    usual_finish_reasons = ("end_turn", "tool_use")
     in_request = Volatile(
         "stream metadata service_tier cache_control anthropic_version "
         "mcp_servers.authorization_token"
@@ -58,7 +58,7 @@ class Anthropic(Protocol):
             body.get("stop_reason") and body.get("content")
         )
 
-    def read_request(self, body: Fields) -> Prompted:
+    def read_request(self, body: Fields) -> ParsedRequest:
         system = body.take("system")
         items = [{"role": "system", "content": system}] if system else []
         tools = [*map(Fields, body.take_list("tools"))]
@@ -68,17 +68,17 @@ class Anthropic(Protocol):
         if dig(messages, 0, "role") == "system":  # The API does not take it for `system`.
             messages = [messages[0] | {"among": "messages"}, *messages[1:]]
         items += messages
-        return Prompted(body.take_text("model"), items, [*map(self.definition, tools)], body)
+        return ParsedRequest(body.take_text("model"), items, [*map(self.definition, tools)], body)
 
     def read_message(self, item: Json) -> Message:
         fields = Fields(item)
         role, blocks = fields.take_text("role"), listed(fields.take("content"))
         return self.message(role, [*map(self._block, blocks)], fields)
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         choice = self.read_message({"role": "assistant", "content": body.take("content")})
         tokens = dig(body, "usage", "input_tokens"), dig(body, "usage", "output_tokens")
-        return Answered(
+        return ParsedResponse(
             [choice], body, body.take_text("id"), body.take_text("stop_reason"), *tokens
         )
 
@@ -95,7 +95,7 @@ class Anthropic(Protocol):
             delta = data.pop("delta")
             if delta.pop("type", "") == "citations_delta":
                 delta["citations"] = [delta.pop("citation")]
-            merge(dig(blocks, data.get("index", -1)) or blocks[-1], delta, self.joined)
+            merge(dig(blocks, data.get("index", -1)) or blocks[-1], delta, self.streamed_keys)
         elif kind == "message_delta":
             merge(whole, data.pop("delta", {}))
         elif kind not in ("content_block_stop", "message_stop"):
@@ -122,7 +122,7 @@ class Anthropic(Protocol):
             "usage": {"input_tokens": answer.input_tokens, "output_tokens": answer.output_tokens},
         }
 
-    def unfold(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
+    def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
         steps = [("message_start", {"message": whole | {"content": [], "stop_reason": None}})]
         for index, block in enumerate(whole.get("content") or ()):
             emptied, deltas = _in_pieces(block)
@@ -155,7 +155,7 @@ class Anthropic(Protocol):
             call_id, failed = fields.take_text("tool_use_id"), fields.take("is_error") is True
             if kind == "tool_result":
                 note_unless_text(fields, value := fields.take("content"))
-                return self.result(value, call_id, fields, failed=failed)
+                return self.result_part(value, call_id, fields, failed=failed)
             failed = failed or str(dig(fields, "content", "type")).endswith("_error")
             return self.whole_part(kinds.HOSTED_RESULT, fields, id=call_id, failed=failed)
         if kind in ("image", "document"):

@@ -8,8 +8,8 @@ from spanlock.protocols.answer import Answer, is_call, text_of
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.protocol import (
     BEDROCK_INVOKE,
-    Answered,
-    Prompted,
+    ParsedRequest,
+    ParsedResponse,
     Protocol,
     json_or_text,
     keep_event,
@@ -35,8 +35,8 @@ class BedrockConverse(Protocol):
     title = "Bedrock Converse"
     routes = (r"/model/(?P<model>.+)/converse(?P<stream>-stream)?$",)
     framing = "eventstream"
-    joined = frozenset({"text", "signature", "input", "redactedContent"})
-    usual_endings = ("end_turn", "tool_use")
+    streamed_keys = frozenset({"text", "signature", "input", "redactedContent"})
+    usual_finish_reasons = ("end_turn", "tool_use")
     in_request = Volatile("requestMetadata performanceConfig serviceTier schemaVersion")
     in_response = Volatile(
         f"usage metrics p performanceConfig serviceTier {_METRICS} *.invocationMetrics"
@@ -45,7 +45,7 @@ class BedrockConverse(Protocol):
     def recognises(self, body: Mapping[str, Json], model: str) -> bool:
         return True  # A managed prompt needs no messages.
 
-    def read_request(self, body: Fields) -> Prompted:
+    def read_request(self, body: Fields) -> ParsedRequest:
         body.lift_settings("inferenceConfig", beside=_TOP_LEVEL)
         system, config = body.take_list("system"), body.take_fields("toolConfig")
         items = [{"role": "system", "content": system}] if system else []
@@ -55,7 +55,7 @@ class BedrockConverse(Protocol):
                 tools.append(self.definition(tool.take_fields("toolSpec", "systemTool"), tool))
         body.put_back("toolChoice", config.take("toolChoice"))
         body.put_back("toolConfig", dict(config))
-        return Prompted("", [*items, *body.take_list("messages")], tools, body)
+        return ParsedRequest("", [*items, *body.take_list("messages")], tools, body)
 
     def read_message(self, item: Json) -> Message:
         fields = Fields(item)
@@ -63,12 +63,12 @@ class BedrockConverse(Protocol):
         parts = [self._block(block) for block in blocks if block.keys() - {"cachePoint"}]
         return self.message(fields.take_text("role"), parts, fields)
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         output = body.take_fields("output")
         choice = self.read_message(output.take_fields("message") | {"role": "assistant"})
         body.put_back("output", output)
         tokens = dig(body, "usage", "inputTokens"), dig(body, "usage", "outputTokens")
-        return Answered([choice], body, "", body.take_text("stopReason"), *tokens)
+        return ParsedResponse([choice], body, "", body.take_text("stopReason"), *tokens)
 
     def add_event(self, whole: dict[str, Json], name: str, data: dict[str, Json]) -> None:
         blocks = whole.setdefault("blocks", {})
@@ -77,7 +77,9 @@ class BedrockConverse(Protocol):
                 piece = event.get("start") or event.get("delta") or {}
                 if isinstance(piece.get("toolResult"), list):
                     piece["toolResult"] = {"content": piece["toolResult"]}
-                merge(blocks.setdefault(event.get("contentBlockIndex"), {}), piece, self.joined)
+                merge(
+                    blocks.setdefault(event.get("contentBlockIndex"), {}), piece, self.streamed_keys
+                )
             elif kind in ("messageStop", "metadata"):
                 merge(whole, event)
             elif kind not in ("messageStart", "contentBlockStop", _METRICS):
@@ -94,7 +96,7 @@ class BedrockConverse(Protocol):
 
     def write(self, answer: Answer, request: Mapping[str, Json]) -> Json:
         parts = answer.choices[0].parts
-        reason = self.usual_endings[any(map(is_call, parts))]
+        reason = self.usual_finish_reasons[any(map(is_call, parts))]
         blocks = [_written(answer, part, position) for position, part in enumerate(parts)]
         return {
             "output": {"message": {"role": "assistant", "content": blocks}},
@@ -107,7 +109,7 @@ class BedrockConverse(Protocol):
             "metrics": {"latencyMs": 0},
         }
 
-    def unfold(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
+    def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
         rest = Fields(whole)
         yield Event("messageStart", {"role": "assistant"})
         for index, block in enumerate(dig(rest.take("output"), "message", "content") or ()):
@@ -132,12 +134,12 @@ class BedrockConverse(Protocol):
         if call := block.take_fields("toolUse"):
             call.drop("type", "tool_use")
             name, call_id = call.take_text("name"), call.take_text("toolUseId")
-            return self.call(name, call.take("input"), call_id, block | call)
+            return self.call_part(name, call.take("input"), call_id, block | call)
         if result := block.take_fields("toolResult"):
             value, call_id = result.take("content"), result.take_text("toolUseId")
             result.drop("status", "success")
             failed = result.get("status") == "error"
-            return self.result(value, call_id, Fields(block | result), failed=failed)
+            return self.result_part(value, call_id, Fields(block | result), failed=failed)
         is_media = block.keys() & {"image", "document", "video", "audio"}
         return self.whole_part(kinds.MEDIA if is_media else kinds.OTHER, block)
 
@@ -151,8 +153,8 @@ class BedrockNova(BedrockConverse):
         block = dig(body, "messages", 0, "content", 0)
         return isinstance(block, dict) and "type" not in block
 
-    def unfold(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
-        return (Event("", {name: data}) for name, data in super().unfold(whole, request))
+    def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
+        return (Event("", {name: data}) for name, data in super().to_events(whole, request))
 
 
 def _written(answer: Answer, part: Part, position: int) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from spanlock.protocols.answer import Answer, joined_text
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.openai_chat import OpenAIChat, written_message
-from spanlock.protocols.protocol import Answered, keep_event
+from spanlock.protocols.protocol import ParsedResponse, keep_event
 from spanlock.protocols.streams import Event, merge
 from spanlock.run.canonical import Json
 from spanlock.run.lookup import dig
@@ -18,8 +18,8 @@ class Cohere(OpenAIChat):
     name = "cohere"
     title = "Cohere"
     routes = (r"/v2/chat$",)
-    joined = frozenset({"text", "thinking", "tool_plan", "arguments"})
-    usual_endings = ("COMPLETE", "TOOL_CALL")
+    streamed_keys = frozenset({"text", "thinking", "tool_plan", "arguments"})
+    usual_finish_reasons = ("COMPLETE", "TOOL_CALL")
     in_request = Volatile("stream priority")
     in_block = Volatile("index *.index")
     in_response = Volatile("id usage logprobs")
@@ -30,11 +30,11 @@ class Cohere(OpenAIChat):
     def take_reasoning(self, fields: Fields) -> str:
         return fields.take_text("tool_plan")
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         usage = dig(body, "usage", "tokens")
         tokens = dig(usage, "input_tokens"), dig(usage, "output_tokens")
         choices, reason = [self.read_choice(body)], body.take_text("finish_reason")
-        return Answered(choices, body, body.take_text("id"), reason, *tokens)
+        return ParsedResponse(choices, body, body.take_text("id"), reason, *tokens)
 
     def add_event(self, whole: dict[str, Json], name: str, data: dict[str, Json]) -> None:
         kind = data.pop("type", name)
@@ -46,7 +46,7 @@ class Cohere(OpenAIChat):
         message, key = delta.get("message", {}), _LISTS.get(subject, "")
         if isinstance(message.get(key), dict):
             message[key] = [message[key] | {"index": index}]
-        merge(whole, data | delta, self.joined)
+        merge(whole, data | delta, self.streamed_keys)
 
     def finish(self, whole: dict[str, Json]) -> None:
         for key in _LISTS.values():
@@ -66,11 +66,13 @@ class Cohere(OpenAIChat):
         return {
             "id": answer.id,
             "message": dict(Fields(message)),
-            "finish_reason": "MAX_TOKENS" if answer.hit_limit else self.usual_endings[bool(calls)],
+            "finish_reason": "MAX_TOKENS"
+            if answer.hit_limit
+            else self.usual_finish_reasons[bool(calls)],
             "usage": {"tokens": tokens, "billed_units": tokens},
         }
 
-    def unfold(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
+    def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
         rest = Fields(whole)
         message = rest.take_fields("message")
         begun = {"id": rest.take("id"), "delta": {"message": {"role": "assistant"}}}

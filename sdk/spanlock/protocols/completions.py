@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from spanlock.protocols.answer import Answer, joined_text
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.openai_chat import OpenAIChat
-from spanlock.protocols.protocol import BEDROCK_INVOKE, Answered, Prompted, Protocol
+from spanlock.protocols.protocol import BEDROCK_INVOKE, ParsedRequest, ParsedResponse, Protocol
 from spanlock.protocols.streams import Event, merge
 from spanlock.run.canonical import Json
 from spanlock.run.lookup import dig, first, listed, text
@@ -24,13 +24,13 @@ class Completions(OpenAIChat):
     def recognises(self, body: Mapping[str, Json], model: str) -> bool:
         return "prompt" in body and ("model" in body or "max_tokens" in body)
 
-    def read_request(self, body: Fields) -> Prompted:
+    def read_request(self, body: Fields) -> ParsedRequest:
         prompts = listed(body.take("prompt"))
         is_tokens = any(isinstance(prompt, int) for prompt in prompts)
         items = [
             {"role": "user", "content": [item]} for item in ([prompts] if is_tokens else prompts)
         ]
-        return Prompted(body.take_text("model"), items, [], body)
+        return ParsedRequest(body.take_text("model"), items, [], body)
 
     def read_choice(self, choice: Fields) -> Message:
         return self.message("assistant", [self.part(TEXT, choice.take_text("text"))])
@@ -45,7 +45,7 @@ class Completions(OpenAIChat):
             choice["text"] = choice.pop("message")["content"] or ""
         return whole
 
-    def unfold(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
+    def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
         yield from (Event("", whole), Event("", "[DONE]"))
 
 
@@ -53,8 +53,8 @@ class BedrockText(Protocol):
     name = "bedrock-text"
     title = "Bedrock Invoke, with a prompt"
     routes = (BEDROCK_INVOKE,)
-    joined = frozenset(_TEXTS)
-    usual_endings = ("stop", "stop")
+    streamed_keys = frozenset(_TEXTS)
+    usual_finish_reasons = ("stop", "stop")
     in_response = Volatile(
         "id *_id created usage *[tT]oken_count *[tT]okenCount *tokens *logprobs *index "
         "system_fingerprint amazon-bedrock-invocationMetrics *.invocationMetrics"
@@ -63,18 +63,18 @@ class BedrockText(Protocol):
     def recognises(self, body: Mapping[str, Json], model: str) -> bool:
         return isinstance(first(body, "prompt", "inputText", "message"), str)
 
-    def read_request(self, body: Fields) -> Prompted:
+    def read_request(self, body: Fields) -> ParsedRequest:
         field = next(key for key in ("prompt", "inputText", "message") if key in body)
         text = body.take(field)
         if field == "inputText":
             body.lift_settings("textGenerationConfig", beside=set())
         body.put_back("prompt_field", "" if field == "prompt" else field)  # A model reads only one.
-        return Prompted("", [text], [], body)
+        return ParsedRequest("", [text], [], body)
 
     def read_message(self, item: Json) -> Message:
         return self.message("user", [self.part(TEXT, item)])
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         lists = ("results", "outputs", "generations", "completions", "choices")
         key = next((key for key in lists if isinstance(body.get(key), list)), "")
         choices = [Fields(choice) for choice in body[key]] if key else [body]
@@ -87,13 +87,13 @@ class BedrockText(Protocol):
         reason = choices[0].take_text(*_REASONS) if choices else ""
         given = first(body, "prompt_token_count", "inputTextTokenCount")
         made = body.get("generation_token_count") or dig(choices, 0, "tokenCount")
-        return Answered(messages, body, text(body, "id"), reason, given, made)
+        return ParsedResponse(messages, body, text(body, "id"), reason, given, made)
 
     def add_event(self, whole: dict[str, Json], name: str, data: dict[str, Json]) -> None:
         for key in ("outputs", "generations", "choices"):
             for choice in data.get(key) or ():
                 choice.setdefault("index", 0)
-        merge(whole, data, self.joined)
+        merge(whole, data, self.streamed_keys)
 
     def write(self, answer: Answer, request: Mapping[str, Json]) -> Json:
         """Each family of models reads keys of its own, and passes over the others'."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from spanlock.protocols.fields import Fields, Volatile
-from spanlock.protocols.protocol import Answered, Prompted, Protocol
+from spanlock.protocols.protocol import ParsedRequest, ParsedResponse, Protocol
 from spanlock.run.canonical import Json
 from spanlock.run.lookup import dig, listed
 
@@ -33,8 +33,8 @@ class Embeddings(Protocol):
     def recognises(self, body: Mapping[str, Json], model: str) -> bool:
         return bool(model or body.get("model")) and any(key in body for key in _INPUTS)
 
-    def read_request(self, body: Fields) -> Prompted:
-        return Prompted(body.take_text("model"), listed(body.take(*_INPUTS)), [], body)
+    def read_request(self, body: Fields) -> ParsedRequest:
+        return ParsedRequest(body.take_text("model"), listed(body.take(*_INPUTS)), [], body)
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
-        return Answered([], body, input_tokens=dig(body, "usage", "prompt_tokens"))
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
+        return ParsedResponse([], body, input_tokens=dig(body, "usage", "prompt_tokens"))

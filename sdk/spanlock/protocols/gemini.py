@@ -5,7 +5,13 @@ from collections.abc import Mapping
 
 from spanlock.protocols.answer import Answer, is_call, text_of
 from spanlock.protocols.fields import Fields, Volatile, without_empties
-from spanlock.protocols.protocol import SIGNED, Answered, Prompted, Protocol, note_signature
+from spanlock.protocols.protocol import (
+    SIGNED,
+    ParsedRequest,
+    ParsedResponse,
+    Protocol,
+    note_signature,
+)
 from spanlock.protocols.streams import merge
 from spanlock.run import message as kinds
 from spanlock.run.canonical import Json
@@ -26,9 +32,9 @@ class Gemini(Protocol):
     result_wrappers = ("result", "output")
     title = "Gemini"
     routes = (_MODEL + r":(?:generateContent|(?P<stream>streamGenerateContent))$",)
-    side_route = _MODEL + r":(?:countTokens|computeTokens)$|/cachedContents$"
+    non_model_route = _MODEL + r":(?:countTokens|computeTokens)$|/cachedContents$"
     needs_call_ids = False
-    usual_endings = ("STOP", "STOP")
+    usual_finish_reasons = ("STOP", "STOP")
     in_request = Volatile("labels serviceTier")
     in_block = Volatile("*.confidenceScores *.apiKeyString")
     in_response = Volatile(
@@ -39,7 +45,7 @@ class Gemini(Protocol):
     def recognises(self, body: Mapping[str, Json], model: str) -> bool:
         return "contents" in body
 
-    def read_request(self, body: Fields) -> Prompted:
+    def read_request(self, body: Fields) -> ParsedRequest:
         body.lift_settings("generationConfig", "generation_config", beside=_TOP_LEVEL)
         system = body.take_fields("systemInstruction", "system_instruction")
         items = [system | {"role": "system"}] if system else []
@@ -50,7 +56,7 @@ class Gemini(Protocol):
             tools += [
                 self.whole_part(kinds.TOOL_DEFINITION, tool[key], key) for key in sorted(tool)
             ]
-        return Prompted(body.take_text("model"), items, tools, body)
+        return ParsedRequest(body.take_text("model"), items, tools, body)
 
     def read_message(self, item: Json) -> Message:
         fields = Fields(item)
@@ -58,7 +64,7 @@ class Gemini(Protocol):
         parts = [self._part(_camel_cased(part)) for part in listed(fields.take("parts"))]
         return self.message("assistant" if role == "model" else role, parts, fields)
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         candidates = [*map(Fields, body.take_list("candidates"))]
         choices = [*map(self._choice, candidates)]
         reason = candidates[0].take_text("finishReason") if candidates else ""
@@ -66,7 +72,7 @@ class Gemini(Protocol):
         body.put_back("model", body.take("modelVersion"))
         usage = body.get("usageMetadata")
         tokens = dig(usage, "promptTokenCount"), dig(usage, "candidatesTokenCount")
-        return Answered(choices, body, body.take_text("responseId"), reason, *tokens)
+        return ParsedResponse(choices, body, body.take_text("responseId"), reason, *tokens)
 
     def add_event(self, whole: dict[str, Json], name: str, data: dict[str, Json]) -> None:
         for candidate in data.get("candidates") or ():
@@ -127,9 +133,9 @@ class Gemini(Protocol):
         call_id = inner.take_text("id")
         if key == "functionCall":
             name, arguments = inner.take_text("name"), inner.take("args")
-            return self.call(name, arguments, call_id, Fields(fields | inner))
+            return self.call_part(name, arguments, call_id, Fields(fields | inner))
         if key == "functionResponse":
-            return self.result(inner.take("response"), call_id, Fields(fields | inner))
+            return self.result_part(inner.take("response"), call_id, Fields(fields | inner))
         name = str(inner.get("toolType", "code_execution")).lower()
         if key == "toolCall":
             inner.take("toolType")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from spanlock.protocols.answer import Answer, is_call, joined_text
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.openai_chat import OpenAIChat
-from spanlock.protocols.protocol import Answered, Prompted
+from spanlock.protocols.protocol import ParsedRequest, ParsedResponse
 from spanlock.protocols.streams import Event, merge
 from spanlock.run.canonical import Json
 from spanlock.run.message import MEDIA, REASONING, TEXT, Message
@@ -22,9 +22,9 @@ class Ollama(OpenAIChat):
     routes = (r"/api/(?:chat|generate)$",)
     framing = "lines"
     streams_by_default = True
-    joined = frozenset({"content", "thinking", "response"})
+    streamed_keys = frozenset({"content", "thinking", "response"})
     needs_call_ids = arguments_are_text = False
-    usual_endings = ("stop", "stop")
+    usual_finish_reasons = ("stop", "stop")
     in_request = Volatile("stream keep_alive")
     in_block = Volatile("*.index")
     in_response = Volatile("created_at done *_duration *_count context logprobs")
@@ -32,7 +32,7 @@ class Ollama(OpenAIChat):
     def recognises(self, body: Mapping[str, Json], model: str) -> bool:
         return "model" in body and ("prompt" in body or super().recognises(body, model))
 
-    def read_request(self, body: Fields) -> Prompted:
+    def read_request(self, body: Fields) -> ParsedRequest:
         body.lift_settings("options", beside=_TOP_LEVEL)
         if "prompt" in body and "messages" not in body:
             system = body.take_text("system")
@@ -50,14 +50,16 @@ class Ollama(OpenAIChat):
     def take_reasoning(self, fields: Fields) -> str:
         return fields.take_text("thinking")
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         if "message" not in body:
             body["message"] = {"content": body.take("response"), "thinking": body.take("thinking")}
         tokens = body.get("prompt_eval_count"), body.get("eval_count")
-        return Answered([self.read_choice(body)], body, "", body.take_text("done_reason"), *tokens)
+        return ParsedResponse(
+            [self.read_choice(body)], body, "", body.take_text("done_reason"), *tokens
+        )
 
     def add_event(self, whole: dict[str, Json], name: str, data: dict[str, Json]) -> None:
-        merge(whole, data, self.joined)
+        merge(whole, data, self.streamed_keys)
 
     def finish(self, whole: dict[str, Json]) -> None:
         """Its chunks have the shape of the whole."""
@@ -80,5 +82,5 @@ class Ollama(OpenAIChat):
             "eval_count": answer.output_tokens,
         }
 
-    def unfold(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
+    def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
         yield Event("", whole)

@@ -7,8 +7,8 @@ from spanlock.protocols.answer import Answer, is_call, joined_text, text_of
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.protocol import (
     BEDROCK_INVOKE,
-    Answered,
-    Prompted,
+    ParsedRequest,
+    ParsedResponse,
     Protocol,
     keep_event,
     note_signature,
@@ -31,7 +31,7 @@ class OpenAIChat(Protocol):
     name = "openai-chat"
     title = "Chat Completions"
     routes: ClassVar[tuple[str, ...]] = (r"/chat/completions$", BEDROCK_INVOKE)
-    joined = frozenset(
+    streamed_keys = frozenset(
         {"content", "text", "refusal", "arguments", "input", "transcript", "data"}
         | {"reasoning", "reasoning_content", "summary", "signature"}
     )
@@ -52,9 +52,9 @@ class OpenAIChat(Protocol):
         is_whole = body.get("object") == "chat.completion" and dig(body, "choices", 0, "message")
         return self.name == OpenAIChat.name and bool(is_whole)
 
-    def read_request(self, body: Fields) -> Prompted:
+    def read_request(self, body: Fields) -> ParsedRequest:
         tools = [self._definition(Fields(tool)) for tool in body.take_list("tools", "functions")]
-        return Prompted(body.take_text("model"), body.take_list("messages"), tools, body)
+        return ParsedRequest(body.take_text("model"), body.take_list("messages"), tools, body)
 
     def read_message(self, item: Json) -> Message:
         fields = Fields(item)
@@ -62,7 +62,7 @@ class OpenAIChat(Protocol):
         if role in ("tool", "function"):
             value, call_id = fields.take("content"), fields.take_text("tool_call_id")
             note_unless_text(fields, value)
-            return Message("tool", (self.result(value, call_id, fields),))
+            return Message("tool", (self.result_part(value, call_id, fields),))
         parts = []
         if thought := self.take_reasoning(fields):
             parts.append(self.part(kinds.REASONING, thought))
@@ -101,7 +101,7 @@ class OpenAIChat(Protocol):
             return self.whole_part(kinds.MEDIA, block)
         return self.whole_part(kinds.OTHER, block, kind)
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         choices = [Fields(choice) for choice in body.take_list("choices")]
         messages = [self.read_choice(choice) for choice in choices]
         reason = choices[0].take_text("finish_reason") if choices else ""
@@ -110,7 +110,7 @@ class OpenAIChat(Protocol):
         body["choices"] = choices
         usage = body.get("usage") or dig(body, "x_groq", "usage")
         tokens = dig(usage, "prompt_tokens"), dig(usage, "completion_tokens")
-        return Answered(messages, body, body.take_text("id"), reason, *tokens)
+        return ParsedResponse(messages, body, body.take_text("id"), reason, *tokens)
 
     def read_choice(self, choice: Fields) -> Message:
         return self.read_message(choice.take_fields("message"))
@@ -126,7 +126,7 @@ class OpenAIChat(Protocol):
                 (old for old in whole.get("choices", ()) if old["index"] == choice["index"]), {}
             )
             _align(held.get("message", {}), delta)
-        merge(whole, data, self.joined)
+        merge(whole, data, self.streamed_keys)
 
     def finish(self, whole: dict[str, Json]) -> None:
         whole["object"] = "chat.completion"
@@ -156,7 +156,7 @@ class OpenAIChat(Protocol):
             "usage": usage,
         }
 
-    def unfold(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
+    def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
         first = Fields(whole) | {"object": "chat.completion.chunk"}
         choices, usage = first.pop("choices", []), first.pop("usage", None)
         envelope: dict[str, Json] = {
@@ -190,7 +190,7 @@ class OpenAIChat(Protocol):
         call.drop("type", "function")
         call.put_back("function", function)
         call.take("id (earlier)")
-        return self.call(name, arguments, call.take_text("id"), call)
+        return self.call_part(name, arguments, call.take_text("id"), call)
 
     def _executed(self, tool: Fields) -> list[Part]:
         name = tool.take_text("type")

@@ -6,8 +6,8 @@ from spanlock.protocols.answer import Answer, is_call, text_of
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.openai_chat import BOOKKEEPING
 from spanlock.protocols.protocol import (
-    Answered,
-    Prompted,
+    ParsedRequest,
+    ParsedResponse,
     Protocol,
     keep_event,
     note_signature,
@@ -48,8 +48,8 @@ class OpenAIResponses(Protocol):
     name = "openai-responses"
     title = "Responses"
     routes = (r"/responses$",)
-    side_route = r"/responses/(?:input_tokens|compact)$|/conversations(?:/[^/]+/items)?$"
-    usual_endings = ("completed", "completed")
+    non_model_route = r"/responses/(?:input_tokens|compact)$|/conversations(?:/[^/]+/items)?$"
+    usual_finish_reasons = ("completed", "completed")
     arguments_are_text = True
     in_request = BOOKKEEPING
     in_block = Volatile("id status logprobs authorization headers created_by")
@@ -65,12 +65,12 @@ class OpenAIResponses(Protocol):
     def is_its_response(self, body: Mapping[str, Json]) -> bool:
         return body.get("object") == "response" and bool(body.get("output"))
 
-    def read_request(self, body: Fields) -> Prompted:
+    def read_request(self, body: Fields) -> ParsedRequest:
         system = body.take_text("instructions")
         items = [{"role": "system", "content": system}] if system else []
         items += listed(body.take("input", "items"))
         tools = [self.definition(Fields(tool)) for tool in body.take_list("tools")]
-        return Prompted(body.take_text("model"), items, tools, body)
+        return ParsedRequest(body.take_text("model"), items, tools, body)
 
     def read_message(self, item: Json) -> Message:
         fields = Fields({"role": "user", "content": item} if isinstance(item, str) else item)
@@ -81,7 +81,7 @@ class OpenAIResponses(Protocol):
         parts = self._item(kind or "item_reference", fields)
         return self.message("tool" if parts[0].type == kinds.TOOL_RESULT else "assistant", parts)
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         parts = [
             part for item in body.take_list("output") for part in self.read_message(item).parts
         ]
@@ -93,7 +93,7 @@ class OpenAIResponses(Protocol):
         body.put_back("incomplete_details", reason)
         tokens = dig(body, "usage", "input_tokens"), dig(body, "usage", "output_tokens")
         choices = [self.message("assistant", parts)]
-        return Answered(choices, body, body.take_text("id"), said or status, *tokens)
+        return ParsedResponse(choices, body, body.take_text("id"), said or status, *tokens)
 
     def add_event(self, whole: dict[str, Json], name: str, data: dict[str, Json]) -> None:
         """Each stage repeats those before it, so pieces count only until the item is done."""
@@ -141,7 +141,7 @@ class OpenAIResponses(Protocol):
             "usage": usage,
         }
 
-    def unfold(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
+    def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
         begun = whole | {"status": "in_progress", "output": [], "usage": None}
         steps = [Event("created", {"response": begun})]
         for index, item in enumerate(whole.get("output") or ()):
@@ -179,10 +179,10 @@ class OpenAIResponses(Protocol):
             return [self.part(kinds.OTHER, dict(fields), name=kind)]
         if kind == "mcp_approval_request":
             name, arguments = fields.take_text("name"), fields.take("arguments")
-            return [self.call(name, arguments, fields.take_text("id"), fields)]
+            return [self.call_part(name, arguments, fields.take_text("id"), fields)]
         if kind == "mcp_approval_response":
             call_id = fields.take_text("approval_request_id")
-            return [self.result(self.in_block.pruned(fields), call_id, Fields({}))]
+            return [self.result_part(self.in_block.pruned(fields), call_id, Fields({}))]
         if kind == "local_shell_call_output" and "call_id" not in fields:
             fields["call_id"] = fields.take_text("id")
         is_hosted = fields.get("execution") == "server" or "call_id" not in fields
@@ -194,7 +194,9 @@ class OpenAIResponses(Protocol):
             call_id, failed = fields.take_text("call_id"), fields.get("status") == "failed"
             if kind == "function_call_output":
                 note_unless_text(fields, fields.get("output"))
-            return [self.result(fields.take("output", "tools"), call_id, fields, failed=failed)]
+            return [
+                self.result_part(fields.take("output", "tools"), call_id, fields, failed=failed)
+            ]
         return [self.whole_part(kinds.OTHER, fields, kind)]
 
     def _call(self, kind: str, fields: Fields, is_hosted: bool) -> list[Part]:
@@ -204,7 +206,7 @@ class OpenAIResponses(Protocol):
         if not is_hosted or kind in ("function", "custom_tool"):
             if not key:
                 arguments, fields = self.in_block.pruned(fields), Fields({})
-            return [self.call(name, arguments, call_id, fields)]
+            return [self.call_part(name, arguments, call_id, fields)]
         if key in ("code", "queries", "revised_prompt"):
             arguments = {key: arguments}
         elif isinstance(arguments, dict) and key == "action":

@@ -23,7 +23,7 @@ SIGNED = "signed"
 """Among a part's details. A signature varies, but a provider refuses history that lacks it."""
 
 
-class Prompted(Struct):
+class ParsedRequest(Struct):
     """A request, taken apart."""
 
     model: str
@@ -34,7 +34,7 @@ class Prompted(Struct):
     """Everything else."""
 
 
-class Answered(Struct):
+class ParsedResponse(Struct):
     """A response, taken apart."""
 
     choices: list[Message]
@@ -50,7 +50,7 @@ class Protocol:
     title: ClassVar[str]
     routes: ClassVar[tuple[str, ...]]
     """How a call's path ends. Groups may give the `model`, and say that it is a `stream`."""
-    side_route: ClassVar[str] = "(?!)"
+    non_model_route: ClassVar[str] = "(?!)"
     """Routes that take the same request but are no model call, such as counting tokens."""
     embeds: ClassVar[bool] = False
     framing: ClassVar[Framing] = "sse"
@@ -60,9 +60,9 @@ class Protocol:
     """Whether the history must have a call's arguments as JSON text, and not as an object."""
     result_wrappers: ClassVar[tuple[str, ...]] = ()
     """Where a tool's result must be an object: the keys under which callers put any other."""
-    joined: ClassVar[frozenset[str]] = frozenset()
+    streamed_keys: ClassVar[frozenset[str]] = frozenset()
     """The keys whose text a stream sends in pieces."""
-    usual_endings: ClassVar[tuple[str, str]] = ("stop", "tool_calls")
+    usual_finish_reasons: ClassVar[tuple[str, str]] = ("stop", "tool_calls")
     """The finish reasons of an answer and of a request for tools."""
 
     in_request: ClassVar[Volatile] = Volatile("stream")
@@ -76,29 +76,29 @@ class Protocol:
         """For a whole response that an instrumentor kept, where there is no route to go by."""
         return False
 
-    def read_request(self, body: Fields) -> Prompted:
+    def read_request(self, body: Fields) -> ParsedRequest:
         raise NotImplementedError
 
     def read_message(self, item: Json) -> Message:
         raise NotImplementedError
 
-    def read_response(self, body: Fields, request: Mapping[str, Json]) -> Answered:
+    def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         raise NotImplementedError
 
     def write(self, answer: Answer, request: Mapping[str, Json]) -> Json:
         raise NotImplementedError
 
-    def unfold(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
+    def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
         """A whole response as a stream."""
         yield Event("", whole)
 
     def add_event(self, whole: dict[str, Json], name: str, data: dict[str, Json]) -> None:
-        merge(whole, data, self.joined)
+        merge(whole, data, self.streamed_keys)
 
     def finish(self, whole: dict[str, Json]) -> None:
         """After the last event."""
 
-    def fold(self, events: Iterable[Event]) -> dict[str, Json]:
+    def from_events(self, events: Iterable[Event]) -> dict[str, Json]:
         """A stream as the whole response that it adds up to. This takes the events apart."""
         whole: dict[str, Json] = {}
         for name, data in events:
@@ -115,7 +115,7 @@ class Protocol:
 
     def whole_of(self, events: Iterable[Event]) -> Json:
         """As it would have come unstreamed, without the values that later events replaced."""
-        return without_earlier(self.fold(events))
+        return without_earlier(self.from_events(events))
 
     def part(self, kind: str, value: Json, rest: Json = None, **labels: Json) -> Part:
         """`rest` is what the block has besides."""
@@ -128,12 +128,12 @@ class Protocol:
         fields = Fields(block) if isinstance(block, dict) else block
         return Part(kind, content_of(self.in_block.pruned(fields)), name, **labels)
 
-    def call(self, name: str, arguments: Json, call_id: str, rest: Json = None) -> Part:
+    def call_part(self, name: str, arguments: Json, call_id: str, rest: Json = None) -> Part:
         if arguments in (None, ""):
             arguments = "{}" if self.arguments_are_text else {}
         return self.part(kinds.TOOL_CALL, arguments, rest, name=name, id=call_id)
 
-    def result(self, value: Json, call_id: str, rest: Fields, *, failed: bool = False) -> Part:
+    def result_part(self, value: Json, call_id: str, rest: Fields, *, failed: bool = False) -> Part:
         """Its own name stays among the details, since its label gets that of its request."""
         name = str(rest.get("name") or rest.get("tool_name") or "")
         if isinstance(value, list) and value:

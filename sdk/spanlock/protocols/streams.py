@@ -105,16 +105,18 @@ def text_as_frames(text: str) -> bytes:
     return b"".join(frames)
 
 
-def merge(whole: dict[str, Json], piece: dict[str, Json], joined: Collection[str] = ()) -> None:
-    """Add an event to the response so far. Texts under the keys in `joined` come in pieces."""
+def merge(
+    whole: dict[str, Json], piece: dict[str, Json], streamed_keys: Collection[str] = ()
+) -> None:
+    """Add an event to the response so far. Texts under `streamed_keys` come in pieces."""
     for key, new in piece.items():
         old = whole.get(key)
         if isinstance(new, dict) and isinstance(old, dict | None):
             whole[key] = old or {}
-            merge(whole[key], new, joined)
+            merge(whole[key], new, streamed_keys)
         elif isinstance(new, list) and isinstance(old, list | None):
-            whole[key] = _merged_list(old or [], new, joined)
-        elif key in joined and isinstance(new, str) and isinstance(old, str):
+            whole[key] = _merged_list(old or [], new, streamed_keys)
+        elif key in streamed_keys and isinstance(new, str) and isinstance(old, str):
             whole[key] = old + new
         elif old is None or old == "":
             whole[key] = old if new is None else new
@@ -123,7 +125,7 @@ def merge(whole: dict[str, Json], piece: dict[str, Json], joined: Collection[str
             whole[key] = new
 
 
-def _merged_list(olds: list[Json], news: list[Json], joined: Collection[str]) -> list[Json]:
+def _merged_list(olds: list[Json], news: list[Json], streamed_keys: Collection[str]) -> list[Json]:
     for new in news:
         if not isinstance(new, dict):
             olds.append(new)
@@ -131,7 +133,7 @@ def _merged_list(olds: list[Json], news: list[Json], joined: Collection[str]) ->
         same = (old for old in reversed(olds) if "index" in new and _continues(new, old))
         if (old := next(same, None)) is None:
             olds.append(old := {})
-        merge(old, new, joined)
+        merge(old, new, streamed_keys)
     return olds
 
 

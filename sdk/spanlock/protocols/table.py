@@ -64,9 +64,9 @@ def route_of(path: str, body: Json) -> Route | None:
     return None
 
 
-def side_route_of(path: str, body: Json) -> Route | None:
+def non_model_route_of(path: str, body: Json) -> Route | None:
     for protocol in PROTOCOLS if isinstance(body, dict) else ():
-        if found := re.search(protocol.side_route, path):
+        if found := re.search(protocol.non_model_route, path):
             return Route(protocol, found.groupdict().get("model") or "", None)
     return None
 

@@ -55,7 +55,7 @@ class HttpSpan(Struct, kw_only=True):
     """An open span of an instrumentor that never makes its spans the current one."""
     start: int
     end: int
-    strand: int = 0
+    task_number: int = 0
     worker: int = 0
     is_dispatched: bool = False
     request: Request

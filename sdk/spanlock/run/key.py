@@ -29,9 +29,9 @@ class Key:
         return self.sign("key id")[:16]
 
     @cached_property
-    def memory(self) -> "Memory":
+    def memory(self) -> "SealCache":
         """What was sealed with this key, in any run."""
-        return Memory()
+        return SealCache()
 
     @cached_property
     def _keyed_hash(self) -> hashlib.blake2b:
@@ -47,7 +47,7 @@ class Key:
         return self.sign(xxhash.xxh3_128_hexdigest(block))
 
 
-class Memory:
+class SealCache:
     def __init__(self) -> None:
         self.contents = ByDigest[Content]()
         self.keys = ByDigest[str]()

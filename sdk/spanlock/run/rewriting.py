@@ -201,7 +201,7 @@ class Rewriter:
         return known
 
 
-class Collector(Rewriter):
+class ContentLister(Rewriter):
     """Gives each value with its place. A message that many prompts share comes once."""
 
     def __init__(self) -> None:

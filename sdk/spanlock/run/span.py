@@ -38,7 +38,7 @@ class Span(Struct, gc=False):
     resource: Attributes = {}
     dropped: int = 0
     """How many attributes and events a limit cut off."""
-    strand: int = 0
+    task_number: int = 0
     """Live only: the asyncio task or the piece of pool work that began the span."""
     remote_parent: bool | None = None
     """Whether the parent is in another process. None where the sender does not say."""

@@ -36,7 +36,7 @@ WAITS = "pauses for a person"
 PAUSE, LATER_PAUSE = "pause", "later pause"
 """The operation of a run's first wait for a person outside a tool call, and of each other one."""
 
-GAVE_UP = r"time[d _-]*out|deadline"
+TIMEOUT_WORDS = r"time[d _-]*out|deadline"
 
 _CUT_OFF = {
     **dict.fromkeys(("length", "maxtokens", "maxoutputtokens", "modellength"), "token limit"),
@@ -246,7 +246,7 @@ def cut_off_by(finish_reason: str) -> str:
 
 
 def tells_of_a_timeout(message: str) -> bool:
-    return bool(re.search(GAVE_UP, message[:300], re.I))
+    return bool(re.search(TIMEOUT_WORDS, message[:300], re.I))
 
 
 def copy_with(step: Step, **changes: Any) -> Step:

@@ -7,7 +7,7 @@ from pathlib import Path
 from spanlock.bundle.parquet import from_bytes, to_bytes
 from spanlock.bundle.privacy import Privacy
 from spanlock.bundle.save import content_warning
-from spanlock.comparison.effects import Left
+from spanlock.comparison.effects import EffectNotice
 from spanlock.comparison.failures import outage_in
 from spanlock.comparison.options import Options
 from spanlock.environment import shown, typed
@@ -92,7 +92,7 @@ class Executor:
             scrubber = Scrubber(self.privacy.rules)
             result.detail = "" if is_private else scrub_text(scrubber.clean, result.detail)
             if self.options.mode == "effects" and run and (outage := outage_in(run)):
-                result.end("inconclusive", Left.OUTAGE(outage.error).with_advice)
+                result.end("inconclusive", EffectNotice.OUTAGE(outage.error).with_advice)
         elif run and grades:
             flow.grade(run, self.graders(case), suite.prices, suite.timeout)
         if flow.expected is not None and operation == REPLAY:

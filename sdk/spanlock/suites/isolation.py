@@ -72,7 +72,7 @@ class Attempt(msgspec.Struct):
 
 def attempt(job: Job, timeout: float) -> Attempt:
     try:
-        orders = pickle.dumps(job)
+        pickled_job = pickle.dumps(job)
     except Exception as error:
         raise SpanlockError(
             f"The input cannot be sent to the target ({type(error).__name__}). Give plain data."
@@ -86,7 +86,7 @@ def attempt(job: Job, timeout: float) -> Attempt:
             stderr=output,
             start_new_session=True,
         )
-        talk = threading.Thread(target=_talk, args=(process, orders, replies), daemon=True)
+        talk = threading.Thread(target=_talk, args=(process, pickled_job, replies), daemon=True)
         try:
             talk.start()
             deadline = time.monotonic() + timeout
@@ -112,11 +112,11 @@ def attempt(job: Job, timeout: float) -> Attempt:
     return result
 
 
-def _talk(process: "subprocess.Popen[bytes]", orders: bytes, replies: list[bytes]) -> None:
+def _talk(process: "subprocess.Popen[bytes]", pickled_job: bytes, replies: list[bytes]) -> None:
     """The worker's input stays open: its closing tells a worker that this process has gone."""
     assert process.stdin is not None and process.stdout is not None
     with contextlib.suppress(OSError, ValueError):
-        process.stdin.write(orders)
+        process.stdin.write(pickled_job)
         process.stdin.flush()
     with process.stdout:
         replies.append(process.stdout.readline())

@@ -19,10 +19,10 @@ from spanlock.suites.execution import Executed, Executor
 from spanlock.suites.history import note_grades
 from spanlock.suites.repeating import Repeater
 from spanlock.workflow.updating import (
-    Bill,
     Update,
-    bill_lines,
-    bill_of_replay,
+    UpdateCost,
+    cost_lines,
+    cost_of_replay,
     lacks_what_pins_need,
 )
 from spanlock.workflow.variation import setup_lines
@@ -41,7 +41,7 @@ class Runner:
         self._cases = cases
         self._verifies = verifies
         self._repeater = Repeater(executor, runs, len(cases))
-        self._bills: list[Bill] = []
+        self._costs: list[UpdateCost] = []
 
     def run(self, jobs: int, on_done: Callable[[CaseResult], None]) -> list[CaseResult]:
         """In the order of the cases. Unlike an executor's, these threads do not outlast Ctrl-C."""
@@ -60,8 +60,8 @@ class Runner:
 
     @property
     def notes(self) -> list[str]:
-        bill = bill_lines(self._bills) if self._action == UPDATE else []
-        return [*self._executor.notes, *bill]
+        cost = cost_lines(self._costs) if self._action == UPDATE else []
+        return [*self._executor.notes, *cost]
 
     @property
     def suggestions(self) -> list[str]:
@@ -94,11 +94,11 @@ class Runner:
         if old and plan.model and not lacks_what_pins_need(old, plan):
             replayed = executor.execute(case, REPLAY)
             if not replayed.attempt.is_a_mismatch:
-                self._bills.append(bill_of_replay(old, plan))
+                self._costs.append(cost_of_replay(old, plan))
                 replayed.flow.renew_transcript()
                 return executor.finish(replayed)
         update = Update()
-        self._bills.append(update.bill)
+        self._costs.append(update.cost)
         while (new := executor.execute(case, RECORD, update)).run and update.must_restart:
             pass
         if not new.passed or self._is_as_before(new):

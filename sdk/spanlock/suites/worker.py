@@ -53,13 +53,13 @@ class _CrashError(Exception):
 
 
 def main() -> None:
-    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    job_pipe, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # Nothing that the agent prints can pass for the reply.
     for stream in (sys.stdout, sys.stderr):  # Windows would give them a legacy code page.
         cast(io.TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
-    job: Job = pickle.load(orders)
-    threading.Thread(target=_end_with_parent, args=(orders,), daemon=True).start()
+    job: Job = pickle.load(job_pipe)
+    threading.Thread(target=_end_with_parent, args=(job_pipe,), daemon=True).start()
     sys.path[:0] = [job.home, str(Path.cwd())]
     made = Attempt(CaseResult(name=job.name, operation=job.operation))
     try:
@@ -71,8 +71,8 @@ def main() -> None:
     replies.flush()
 
 
-def _end_with_parent(orders: IO[bytes]) -> None:
-    os.read(orders.fileno(), 1)
+def _end_with_parent(job_pipe: IO[bytes]) -> None:
+    os.read(job_pipe.fileno(), 1)
     if sys.platform != "win32":
         os.killpg(os.getpid(), signal.SIGKILL)
     os._exit(1)

@@ -16,7 +16,7 @@ from spanlock.patches import Patches, setting
 from spanlock.protocols.services import is_a_providers_socket
 from spanlock.run.http import MAX_BODY_BYTES, Request
 from spanlock.run.notices import Unseen
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 from spanlock.wire.tap import (
     Observer,
     Tap,
@@ -27,7 +27,7 @@ from spanlock.wire.tap import (
     request_body,
 )
 
-_playing: ContextVar[Playback | None] = ContextVar("spanlock.playback", default=None)
+_current_stub: ContextVar[StubResponse | None] = ContextVar("spanlock.stub", default=None)
 
 
 def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
@@ -65,25 +65,25 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
         if tap is None:
             with going_to(url):
                 return await send(request)
-        if tap.playback and (fault := tap.playback.recorded_fault()):
+        if tap.stub and (fault := tap.stub.recorded_fault()):
             send = partial(_fail_as_recorded, library, fault, send)
         return await watched(tap, partial(send, request), is_decoded)
 
     async def watched(tap: Tap, send: Callable[[], Awaitable[Any]], is_decoded: bool) -> Any:
-        token = _playing.set(tap.playback)
+        token = _current_stub.set(tap.stub)
         try:
             with tap.sending():
                 response = await send()
         finally:
-            _playing.reset(token)
+            _current_stub.reset(token)
         tap.begin(response.status, response.headers.items(), response.reason, is_decoded=is_decoded)
         streams.watch(response, tap)
         return response
 
     async def connect(connector: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        if (playback := _playing.get()) is None:
+        if (stub := _current_stub.get()) is None:
             return await real_connect(connector, request, *args, **kwargs)
-        return _connection(library, connector, request, playback)
+        return _connection(library, connector, request, stub)
 
     patches.set(library.ClientSession, "_request", request)
     patches.set(library.BaseConnector, "connect", connect)
@@ -175,20 +175,20 @@ async def _fail_as_recorded(library: ModuleType, fault: Fault, send: Any, reques
     return await send(request)
 
 
-def _connection(library: ModuleType, connector: Any, request: Any, playback: Playback) -> Any:
+def _connection(library: ModuleType, connector: Any, request: Any, stub: StubResponse) -> Any:
     loop = asyncio.get_running_loop()
     protocol = import_module("aiohttp.client_proto").ResponseHandler(loop)
-    protocol.connection_made(_Transport(library, protocol, playback))
+    protocol.connection_made(_Transport(library, protocol, stub))
     protocol.force_close()  # It must not go into the pool.
     return library.connector.Connection(connector, request.connection_key, protocol, loop)
 
 
 class _Transport(asyncio.Transport):
-    def __init__(self, library: ModuleType, protocol: Any, playback: Playback) -> None:
+    def __init__(self, library: ModuleType, protocol: Any, stub: StubResponse) -> None:
         super().__init__()
         self._library = library
         self._protocol = protocol
-        self._playback = playback
+        self._playback = stub
         self._feeding: asyncio.Task[None] | None = None
         self._is_closing = False
 
@@ -212,13 +212,13 @@ class _Transport(asyncio.Transport):
     resume_reading = pause_reading
 
     async def _feed(self) -> None:
-        playback, protocol = self._playback, self._protocol
+        stub, protocol = self._playback, self._protocol
         try:
-            if playback.status:
-                protocol.data_received(playback.head())
-            async for piece in playback.body_async():
-                protocol.data_received(playback.framed(piece))
-            protocol.data_received(playback.tail())
+            if stub.status:
+                protocol.data_received(stub.head())
+            async for piece in stub.body_async():
+                protocol.data_received(stub.framed(piece))
+            protocol.data_received(stub.tail())
         except Fault as fault:
             # aiohttp drops what is unread when a connection fails.
             while (payload := protocol._payload) is not None and payload._buffer:

@@ -8,7 +8,7 @@ from typing import Any
 
 from spanlock.patches import Patches
 from spanlock.wire.native import NativeCall, watched, watched_async
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 from spanlock.wire.tap import Observer
 
 
@@ -29,7 +29,7 @@ class _Call(NativeCall):
         response = getattr(error, "response", None)
         return response if is_status and response is not None and not response.ok else None
 
-    def rebuilt(self, whole: Playback, send: Callable[..., Any]) -> Any:
+    def rebuilt(self, whole: StubResponse, send: Callable[..., Any]) -> Any:
         library = self.library
         response = getattr(self.client, "response_class", library.Response)()
         response.request = library.Request(self.url, self.client.headers, self.method)
@@ -49,7 +49,7 @@ class _Call(NativeCall):
             response.raise_for_status()
         return response
 
-    def finished(self, response: Any, whole: Playback) -> Any:
+    def finished(self, response: Any, whole: StubResponse) -> Any:
         body = response.content
 
         async def pieces(*_: object, **__: object) -> AsyncIterator[bytes]:

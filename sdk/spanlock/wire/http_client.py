@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from http.client import HTTPResponse
 from typing import Any
 
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 from spanlock.wire.tap import Tap
 
 
@@ -20,19 +20,19 @@ def watch(response: Any, tap: Tap) -> None:
         response.fp = _Tee(response.fp, tap, response.length, is_chunked=response.chunked)
 
 
-def played(playback: Playback, method: str) -> HTTPResponse:
+def played(stub: StubResponse, method: str) -> HTTPResponse:
     """Raises Fault where no response is to come."""
-    if not playback.status:
-        list(playback.body())
-    socket: Any = _Socket(playback)
+    if not stub.status:
+        list(stub.body())
+    socket: Any = _Socket(stub)
     response = HTTPResponse(socket, method=method)
     response.begin()
     return response
 
 
 class _Socket(io.RawIOBase):
-    def __init__(self, playback: Playback) -> None:
-        self._pieces = self._http(playback)
+    def __init__(self, stub: StubResponse) -> None:
+        self._pieces = self._http(stub)
         self._left = memoryview(b"")
 
     def makefile(self, mode: str) -> io.BufferedReader:
@@ -48,17 +48,17 @@ class _Socket(io.RawIOBase):
         buffer[:size], self._left = self._left[:size], self._left[size:]
         return size
 
-    def _http(self, playback: Playback) -> Iterator[bytes]:
-        yield playback.head()
+    def _http(self, stub: StubResponse) -> Iterator[bytes]:
+        yield stub.head()
         try:
-            yield from map(playback.framed, playback.body())
+            yield from map(stub.framed, stub.body())
         except Fault as fault:
             if fault.kind == "timeout":
                 raise TimeoutError(str(fault)) from None
             if fault.exception:
                 raise ConnectionResetError(str(fault)) from None
         else:
-            yield playback.tail()
+            yield stub.tail()
 
 
 class _Tee:

@@ -17,7 +17,7 @@ from spanlock.patches import Patches
 from spanlock.protocols.services import uncounted
 from spanlock.run.http import MAX_BODY_BYTES, Request
 from spanlock.wire.holding import holds
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 from spanlock.wire.tap import (
     Observer,
     Tap,
@@ -92,7 +92,7 @@ class _Transport:
         if (tap := self._tap(request, self._seen(request))) is None:
             with self._guarded(request):
                 return real(request)
-        if tap.playback is not None:
+        if tap.stub is not None:
             return self._answered(request, tap)
         with tap.sending():
             return self._watched(real(request), tap)
@@ -101,7 +101,7 @@ class _Transport:
         if (tap := self._tap(request, await self._seen_async(request))) is None:
             with self._guarded(request):
                 return await real(request)
-        if tap.playback is not None:
+        if tap.stub is not None:
             return await self._answered_async(request, tap)
         with tap.sending():
             return self._watched(await real(request), tap)
@@ -119,22 +119,22 @@ class _Transport:
         return _request(request, headers, content)
 
     def _answered(self, request: Any, tap: Tap) -> Any:
-        playback = tap.playback
-        assert playback is not None
+        stub = tap.stub
+        assert stub is not None
         with tap.sending():
-            stream = _in(self._library, _Played)(playback, request)
-            if not playback.status:
+            stream = _in(self._library, _Stubbed)(stub, request)
+            if not stub.status:
                 list(stream)
-            return self._played(playback, stream, tap)
+            return self._stubbed(stub, stream, tap)
 
     async def _answered_async(self, request: Any, tap: Tap) -> Any:
-        playback = tap.playback
-        assert playback is not None
+        stub = tap.stub
+        assert stub is not None
         with tap.sending():
-            stream = _in(self._library, _Played)(playback, request)
-            if not playback.status:
+            stream = _in(self._library, _Stubbed)(stub, request)
+            if not stub.status:
                 await anext(aiter(stream))
-            return self._played(playback, stream, tap)
+            return self._stubbed(stub, stream, tap)
 
     def _is_wanted(self, request: Any, headers: dict[str, str]) -> bool:
         is_local = not self._kinds.isdisjoint(_APPLICATIONS)
@@ -171,14 +171,14 @@ class _Transport:
         finally:
             _in_providers_call.reset(token)
 
-    def _played(self, playback: Playback, stream: Any, tap: Tap) -> Any:
-        headers = playback.all_headers()
-        tap.begin(playback.status, headers, playback.reason)
+    def _stubbed(self, stub: StubResponse, stream: Any, tap: Tap) -> Any:
+        headers = stub.all_headers()
+        tap.begin(stub.status, headers, stub.reason)
         return self._library.Response(
-            playback.status,
+            stub.status,
             headers=[(name, value.encode()) for name, value in headers],
             stream=_in(self._library, _Watched)(stream, tap),
-            extensions={"reason_phrase": playback.reason.encode()} if playback.reason else None,
+            extensions={"reason_phrase": stub.reason.encode()} if stub.reason else None,
         )
 
     def _watched(self, response: Any, tap: Tap) -> Any:
@@ -219,7 +219,7 @@ class _Custom(_Transport):
             yield (ran := _Ran())
         if taps or (tap := self._tap(request, call)) is None:
             return
-        if tap.playback is None:
+        if tap.stub is None:
             with tap.sending():
                 self._watched(ran.response, tap)
         else:
@@ -314,13 +314,13 @@ class _Copied:
         return data
 
 
-class _Played:
+class _Stubbed:
     library: ModuleType
 
-    def __init__(self, playback: Playback, request: Any) -> None:
-        self._playback = playback
+    def __init__(self, stub: StubResponse, request: Any) -> None:
+        self._playback = stub
         self._request = request
-        self._body, self._body_async = playback.body(), playback.body_async()
+        self._body, self._body_async = stub.body(), stub.body_async()
 
     def __iter__(self) -> Iterator[bytes]:
         try:

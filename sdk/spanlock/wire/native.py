@@ -18,7 +18,7 @@ from urllib.parse import unquote_plus, urlencode, urljoin, urlsplit
 import msgspec
 
 from spanlock.run.http import Request
-from spanlock.wire.playback import FINAL_URL, Fault, Playback
+from spanlock.wire.stub import FINAL_URL, Fault, StubResponse
 from spanlock.wire.tap import Observer, Tap, is_nested, lower_cased, request_body
 
 _FORM = "application/x-www-form-urlencoded"
@@ -45,11 +45,11 @@ class NativeCall(ABC):
     def headers_of(self, response: Any) -> list[tuple[str, str]]: ...
 
     @abstractmethod
-    def rebuilt(self, whole: Playback, send: Callable[..., Any]) -> Any:
+    def rebuilt(self, whole: StubResponse, send: Callable[..., Any]) -> Any:
         """The library's response, or an awaitable of it. `send` is its own `request`."""
 
     @abstractmethod
-    def finished(self, response: Any, whole: Playback) -> Any:
+    def finished(self, response: Any, whole: StubResponse) -> Any:
         """The response as the caller gets it."""
 
     @abstractmethod
@@ -77,10 +77,10 @@ class NativeCall(ABC):
             raise self.error(Fault("broken", message=refusal))
         return None
 
-    def received(self, response: Any) -> Playback:
+    def received(self, response: Any) -> StubResponse:
         framing = () if self.method == "HEAD" else _FRAMING
         is_moved = unquote_plus(response.url) != unquote_plus(self.url)
-        return Playback(
+        return StubResponse(
             response.status_code,
             [pair for pair in self.headers_of(response) if pair[0].lower() not in framing],
             [response.content],
@@ -128,12 +128,12 @@ def watched(
         if (tap := call.tap(observer)) is None:
             return real(client, *args, **kwargs)
         with call.sending(tap):
-            if tap.playback is None:
+            if tap.stub is None:
                 response = real(client, **call.live_options())
                 whole = _noted(call.received(response), tap)
             else:
-                whole = _noted(replace(tap.playback, pieces=[*tap.playback.body()]), tap)
-        if tap.playback or call.is_read_once:
+                whole = _noted(replace(tap.stub, pieces=[*tap.stub.body()]), tap)
+        if tap.stub or call.is_read_once:
             response = call.rebuilt(whole, real)
         return call.finished(response, whole)
 
@@ -151,20 +151,20 @@ def watched_async(
         if (tap := call.tap(observer)) is None:
             return await real(client, *args, **kwargs)
         with call.sending(tap):
-            if tap.playback is None:
+            if tap.stub is None:
                 response = await real(client, **call.live_options())
                 whole = _noted(call.received(response), tap)
             else:
-                pieces = [piece async for piece in tap.playback.body_async()]
-                whole = _noted(replace(tap.playback, pieces=pieces), tap)
-        if tap.playback or call.is_read_once:
+                pieces = [piece async for piece in tap.stub.body_async()]
+                whole = _noted(replace(tap.stub, pieces=pieces), tap)
+        if tap.stub or call.is_read_once:
             response = call.rebuilt(whole, real)
         return call.finished(await response if inspect.isawaitable(response) else response, whole)
 
     return request
 
 
-def _noted(whole: Playback, tap: Tap) -> Playback:
+def _noted(whole: StubResponse, tap: Tap) -> StubResponse:
     notes = [(FINAL_URL, whole.final_url)] if whole.final_url else []
     tap.begin(whole.status, [*whole.headers, *notes], whole.reason, is_decoded=True)
     tap.add(body := b"".join(whole.pieces))

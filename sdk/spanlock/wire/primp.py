@@ -13,7 +13,7 @@ from typing import Any
 
 from spanlock.patches import Patches
 from spanlock.wire.native import NativeCall, watched, watched_async
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 from spanlock.wire.tap import Observer
 
 _METHODS = ("get", "head", "options", "delete", "post", "put", "patch")
@@ -48,14 +48,14 @@ class _Call(NativeCall):
         headers = [pair for pair in response.headers.items() if pair[0].lower() != "set-cookie"]
         return headers + [("set-cookie", "=".join(pair)) for pair in response.cookies.items()]
 
-    def rebuilt(self, whole: Playback, send: Callable[..., Any]) -> Any:
+    def rebuilt(self, whole: StubResponse, send: Callable[..., Any]) -> Any:
         url = _served(whole.head() + whole.pieces[0])
         is_async = isinstance(self.client, self.library.AsyncClient)
         kind = self.library.AsyncClient if is_async else self.library.Client
         client = kind(proxy=url, follow_redirects=False)  # So as to use no proxy of the machine's.
         return send(client, "HEAD" if self.method == "HEAD" else "GET", url)
 
-    def finished(self, response: Any, whole: Playback) -> Any:
+    def finished(self, response: Any, whole: StubResponse) -> Any:
         url = whole.final_url or self.url
         if new := response.cookies.keys() - self._cookies(url):
             with suppress(Exception):  # It may have no jar.

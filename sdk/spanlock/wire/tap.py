@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from spanlock.run.http import FAILURE, MAX_BODY_BYTES, REASON, Ending, Request, Response
 from spanlock.run.notices import Notice
-from spanlock.wire.playback import Playback
+from spanlock.wire.stub import StubResponse
 
 is_nested: ContextVar[bool] = ContextVar("spanlock.nested", default=False)
 """Whether a call is already being watched, as when one client sends through another."""
@@ -30,8 +30,8 @@ addressee: ContextVar[str] = ContextVar("spanlock.addressee", default="")
 class Tap:
     """Keeps a copy of a response as the client reads it. It never reads by itself."""
 
-    def __init__(self, playback: Playback | None, on_change: Callable[["Tap"], None]) -> None:
-        self.playback = playback
+    def __init__(self, stub: StubResponse | None, on_change: Callable[["Tap"], None]) -> None:
+        self.stub = stub
         self.ending: Ending | None = None
         self.status = 0
         self.sent: bytearray | None = None

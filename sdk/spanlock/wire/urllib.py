@@ -10,7 +10,7 @@ from urllib.error import URLError
 from spanlock.patches import Patches
 from spanlock.run.http import Ending
 from spanlock.wire.http_client import played, watch
-from spanlock.wire.playback import Fault, with_errno
+from spanlock.wire.stub import Fault, with_errno
 from spanlock.wire.tap import Observer, going_to, is_nested, lower_cased, tapped
 
 _WRAPPED = "URLError of "
@@ -29,7 +29,7 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
                 return real(handler, connection, request, **options)
         with tap.sending():
             response: Any
-            if tap.playback is None:
+            if tap.stub is None:
                 try:
                     response = real(handler, connection, request, **options)
                 except URLError as error:
@@ -40,7 +40,7 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
                     raise
             else:
                 try:
-                    response = played(tap.playback, method)
+                    response = played(tap.stub, method)
                 except Fault as fault:
                     raise _error(fault) from None
                 response.url, response.msg = url, response.reason

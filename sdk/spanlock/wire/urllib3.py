@@ -7,7 +7,7 @@ from typing import Any
 from spanlock.patches import Patches
 from spanlock.run.http import Ending
 from spanlock.wire.http_client import played, watch
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 from spanlock.wire.tap import Observer, Tap, going_to, is_nested, lower_cased, tapped
 from spanlock.wire.urllib3_retries import may_try_again, with_retries
 
@@ -46,10 +46,10 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
                 return real(pool, method, url, **options)
         with tap.sending():
             try:
-                if tap.playback is None:
+                if tap.stub is None:
                     response = real(pool, method, url, **options)
                 else:
-                    response = _played(library, tap.playback, pool, method, url, options)
+                    response = _stubbed(library, tap.stub, pool, method, url, options)
             except library.exceptions.HTTPError as error:
                 _note_failure(library, error, tap)
                 raise
@@ -89,16 +89,16 @@ def _note_failure(library: ModuleType, error: Exception, tap: Tap) -> None:
     tap.end(ending, _GAVE_UP + name if gave_up else name, error)
 
 
-def _played(
+def _stubbed(
     library: ModuleType,
-    playback: Playback,
+    stub: StubResponse,
     pool: Any,
     method: str,
     url: str,
     options: dict[str, Any],
 ) -> Any:
     try:
-        inner = played(playback, method)
+        inner = played(stub, method)
     except Fault as fault:
         raise _error(library.exceptions, fault, pool, url) from None
     return library.HTTPResponse(

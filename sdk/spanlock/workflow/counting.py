@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from spanlock.comparison.effects import Left
+from spanlock.comparison.effects import EffectNotice
 from spanlock.comparison.failures import outage_in
 from spanlock.comparison.options import Options
 from spanlock.grade.counting.counts import Count, Sample
@@ -59,7 +59,7 @@ def sample_of(results: Sequence[CaseResult], runs: Sequence[Run], *, passed: boo
     if passed:
         return Sample("good")
     if outage := next(filter(None, map(outage_in, runs)), None):
-        return Sample("unjudged", printable(str(Left.OUTAGE(outage.error))))
+        return Sample("unjudged", printable(str(EffectNotice.OUTAGE(outage.error))))
     for result in results:
         for effect in (result.comparison or {}).get("effects", ()):
             if effect["kind"] != "crash":

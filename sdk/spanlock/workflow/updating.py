@@ -24,7 +24,7 @@ _STARTED_AGAIN = (
 )
 
 
-class Bill(Struct):
+class UpdateCost(Struct):
     """Model calls that reached a provider, and those that recording again would have added."""
 
     paid_calls: int = 0
@@ -42,7 +42,7 @@ class Update:
     limits: Limits = field(default_factory=Limits)
     paid: list[Run] = field(default_factory=list)
     """The run of each attempt so far."""
-    bill: Bill = field(default_factory=Bill)
+    cost: UpdateCost = field(default_factory=UpdateCost)
     holds_old_answers: bool = False
     must_restart: bool = False
 
@@ -52,16 +52,16 @@ class Update:
         self.limits, self.must_restart = reused.limits, reused.must_restart
         self.holds_old_answers |= reused.from_bundle
         self.paid.append(run)
-        bill, calls = self.bill, _model_calls(run)
+        cost, calls = self.cost, _model_calls(run)
         tokens = sum(map(tokens_of, calls))
-        bill.paid_calls += max(0, len(calls) - len(reused.calls) - reused.denied)
-        bill.paid_tokens += max(0, tokens - sum(reused.calls))
-        bill.saved_calls = max(0, len(calls) - bill.paid_calls)
-        bill.saved_tokens = max(0, tokens - bill.paid_tokens)
-        bill.started_again = len(self.paid) > 1
-        bill.had_old_ids = bool(reused.limits.expired)
+        cost.paid_calls += max(0, len(calls) - len(reused.calls) - reused.denied)
+        cost.paid_tokens += max(0, tokens - sum(reused.calls))
+        cost.saved_calls = max(0, len(calls) - cost.paid_calls)
+        cost.saved_tokens = max(0, tokens - cost.paid_tokens)
+        cost.started_again = len(self.paid) > 1
+        cost.had_old_ids = bool(reused.limits.expired)
         ran = Counter(step.name for step in run.steps if _ran_here(step)) - Counter(reused.tools)
-        bill.tools_ran = dict(Counter(bill.tools_ran) + ran)
+        cost.tools_ran = dict(Counter(cost.tools_ran) + ran)
 
 
 def require_real_tokens(reused: Reused) -> None:
@@ -72,18 +72,18 @@ def require_real_tokens(reused: Reused) -> None:
         )
 
 
-def bill_of_replay(expected: Run, plan: Plan) -> Bill:
+def cost_of_replay(expected: Run, plan: Plan) -> UpdateCost:
     """For a bundle that needed no update."""
     calls = _model_calls(expected)
     tokens = sum(map(tokens_of, calls))
-    return Bill(0, 0, len(calls), tokens) if plan.model else Bill(len(calls), tokens)
+    return UpdateCost(0, 0, len(calls), tokens) if plan.model else UpdateCost(len(calls), tokens)
 
 
-def bill_lines(bills: Sequence[Bill]) -> list[str]:
+def cost_lines(costs: Sequence[UpdateCost]) -> list[str]:
     def total(name: str) -> int:
-        return sum(getattr(bill, name) for bill in bills)
+        return sum(getattr(cost, name) for cost in costs)
 
-    tools = sum((Counter(bill.tools_ran) for bill in bills), Counter[str]())
+    tools = sum((Counter(cost.tools_ran) for cost in costs), Counter[str]())
     ran = [f"{name} ({count})" for name, count in sorted(tools.items())]
     return [
         *([f"Tools that really ran for the update: {', '.join(at_most(ran, 20))}"] if ran else []),

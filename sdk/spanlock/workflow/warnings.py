@@ -6,7 +6,7 @@ from collections import defaultdict
 from datetime import date, datetime, timezone
 from difflib import get_close_matches
 
-from spanlock.adapters.gate import decorated_names
+from spanlock.adapters.interception import decorated_names
 from spanlock.comparison.comparator import Comparator
 from spanlock.comparison.effects import effects_of, has_own_answer
 from spanlock.comparison.hints import Syntax
@@ -28,7 +28,7 @@ from spanlock.run.step import prompt_of
 from spanlock.workflow.task import Task
 
 
-class Weak(Kind):
+class RecordingWarning(Kind):
     NEVER_FAILS = (
         "Its run has no effect, answer or stored assertion, so in effects mode an agent that "
         "does nothing would pass too, unless the test asserts something itself. If it has tools "
@@ -69,7 +69,9 @@ def never_fails_warning(run: Run, options: Options) -> Notice | None:
         return None
     if any(compared_writes(Comparator(run, run, options))):
         return None
-    return None if has_own_answer(run) or run.manifest.expectations else Weak.NEVER_FAILS()
+    return (
+        None if has_own_answer(run) or run.manifest.expectations else RecordingWarning.NEVER_FAILS()
+    )
 
 
 def date_warning(run: Run, task: Task, syntax: Syntax, *, may_quote: bool) -> Notice | None:
@@ -154,7 +156,7 @@ def spelling_warning(run: Run, plan: Plan) -> Notice | None:
             if name not in options and (close := get_close_matches(name, options, 1, 0.8)):
                 return Warn.MISSPELT(printable(name), printable(close[0]))
         if tool not in known and not has_tool_calling(run) and not _would_be_seen(tool, plan):
-            return Weak.NO_TOOLS(printable(tool))
+            return RecordingWarning.NO_TOOLS(printable(tool))
     return None
 
 

@@ -13,7 +13,7 @@ from h2.exceptions import H2Error
 from spanlock.capture.proxy.relay import Relay
 from spanlock.capture.proxy.upstreams import Upstream
 from spanlock.run.http import Request
-from spanlock.wire.playback import Fault
+from spanlock.wire.stub import Fault
 
 
 class Http2Connection:

@@ -16,7 +16,7 @@ from spanlock.capture.proxy.upstreams import signed_for_upstream
 from spanlock.errors import SpanlockError
 from spanlock.run.http import Request
 from spanlock.run.notices import Notice
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 from spanlock.wire.tap import Tap, is_nested, request_body
 
 _OF_ONE_CONNECTION = frozenset(
@@ -58,13 +58,13 @@ class Relay:
         seen = replace(request, body=request_body(request.body, request.headers))
         for earlier in self._in_flight.copy():  # This one may refer to what came in their streams.
             earlier.emit_so_far()
-        playback = self._provider.answer(seen, "proxy") if self._provider else None
-        attempt = Attempt(seen, playback, self._emit)
+        stub = self._provider.answer(seen, "proxy") if self._provider else None
+        attempt = Attempt(seen, stub, self._emit)
         self._in_flight.add(attempt)
         self.key_variables.note(request)
         tap = attempt.tap
         with tap.sending():
-            pieces = _played(playback, tap) if playback else self._fetched(request, tap, client)
+            pieces = _played(stub, tap) if stub else self._fetched(request, tap, client)
             try:
                 first = next(pieces, b"")
                 client.begin(tap.status, _for_the_next_hop(tap.headers))
@@ -136,12 +136,12 @@ class Relay:
             pending.set_exception(error)
 
 
-def _played(playback: Playback, tap: Tap) -> Iterator[bytes]:
-    if playback.status:
-        tap.begin(playback.status, playback.headers, playback.reason)
+def _played(stub: StubResponse, tap: Tap) -> Iterator[bytes]:
+    if stub.status:
+        tap.begin(stub.status, stub.headers, stub.reason)
         yield b""
     try:
-        for piece in playback.body():
+        for piece in stub.body():
             tap.add(piece)
             yield piece
     except Fault as fault:

@@ -18,7 +18,7 @@ from spanlock.capture.proxy.upstreams import Upstream
 from spanlock.otlp.loopback import HOST, HTTP2_OPENING, splice
 from spanlock.run.http import Request
 from spanlock.run.notices import Unseen
-from spanlock.wire.playback import Fault
+from spanlock.wire.stub import Fault
 
 
 class Proxy:

@@ -23,7 +23,7 @@ from spanlock.run.content import Content, content_of
 from spanlock.run.http import INSTRUMENTOR, NETWORK, Http, Reply, Request, Response, json_body
 from spanlock.run.lookup import dig
 from spanlock.run.privacy.credentials import hides
-from spanlock.run.privacy.names import what_it_holds
+from spanlock.run.privacy.names import secret_kind_of
 from spanlock.run.privacy.placeholders import PLACEHOLDER, UNKNOWN, placeholder
 
 _COMPARED_HEADER = re.compile(
@@ -275,7 +275,7 @@ def _is_an_argument(header: str, value: str, request: Request) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_own(header: str) -> bool:
-    is_a_credential = _is_secret(header) or what_it_holds(header) or header.endswith("-access")
+    is_a_credential = _is_secret(header) or secret_kind_of(header) or header.endswith("-access")
     return header.startswith("x-") and not (is_a_credential or _BOOKKEEPING.search(header))
 
 

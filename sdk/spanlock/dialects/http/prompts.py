@@ -7,21 +7,21 @@ import xxhash
 from msgspec.structs import replace
 
 from spanlock.dialects.shapes.messages import requests_before, split_results
-from spanlock.dialects.shapes.prompts import Link, PromptBook
+from spanlock.dialects.shapes.prompts import Link, PromptCache
 from spanlock.dialects.table import PACKAGES
 from spanlock.protocols.protocol import UNKNOWN_SHAPE, Protocol
 from spanlock.run.canonical import Json
 from spanlock.run.content import content_of
 from spanlock.run.message import OTHER, TOOL_CALL, TOOL_RESULT, Message, Part
 
-_STEADYING = [package.in_steady_order for package in PACKAGES if package.in_steady_order]
+_SORTERS = [package.in_stable_order for package in PACKAGES if package.in_stable_order]
 _encode = msgspec.json.Encoder().encode
 _digest, _DIGEST_SIZE = xxhash.xxh3_128_digest, 16
 
 
 class PromptReader:
-    def __init__(self, book: PromptBook) -> None:
-        self._book = book
+    def __init__(self, cache: PromptCache) -> None:
+        self._prompt_cache = cache
         self._known: dict[bytes, tuple[Link | None, tuple[str, ...]]] = {}
         """By a hash of the items so far: their prompt, and the issuers of the ids in them."""
         self._calls: dict[str, tuple[str, int]] = {}
@@ -51,12 +51,12 @@ class PromptReader:
         for position in range(done, len(items) + 1):
             messages = _messages(protocol, items[position]) if position < len(items) else []
             if turn and (not messages or messages[0].role != turn[-1].role):
-                link = self._book.extend(link, self._bound(turn, link))
+                link = self._prompt_cache.extend(link, self._bound(turn, link))
                 self._known[first(position)] = link, tuple(issuers)
                 turn = []
             for message in messages:
-                for steadied in _STEADYING:
-                    message = steadied(message, link.message if link else None)
+                for sort in _SORTERS:
+                    message = sort(message, link.message if link else None)
                 parts = tuple([cleaned(part, issuers) for part in message.parts])
                 turn.append(Message(message.role, parts, message.name))
         return link, issuers

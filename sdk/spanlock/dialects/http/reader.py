@@ -15,12 +15,12 @@ from spanlock.dialects.http.ids import IssuedIds
 from spanlock.dialects.http.keys import Keys, keys_in
 from spanlock.dialects.http.prompts import PromptReader
 from spanlock.dialects.shapes.params import read_usage
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.protocols.fields import Fields, without_empties
-from spanlock.protocols.protocol import SIGNED, UNKNOWN_SHAPE, Answered, Protocol
+from spanlock.protocols.protocol import SIGNED, UNKNOWN_SHAPE, ParsedResponse, Protocol
 from spanlock.protocols.services import error_type, is_retry
 from spanlock.protocols.streams import read_events
-from spanlock.protocols.table import Route, route_of, side_route_of
+from spanlock.protocols.table import Route, non_model_route_of, route_of
 from spanlock.run import message as kinds
 from spanlock.run.canonical import Json, NotJsonError, as_data, jsonable
 from spanlock.run.content import Content, content_of
@@ -35,7 +35,7 @@ _SAID = frozenset({kinds.TEXT, kinds.REASONING, kinds.TOOL_CALL})
 
 
 @dataclass
-class Sent:
+class SentRequest:
     """A request that has been read, with what it takes to read its response."""
 
     call: Call
@@ -47,9 +47,9 @@ class Sent:
     keys: Keys
     """On the network: the environment's keys that it carries."""
 
-    def copy(self) -> "Sent":
+    def copy(self) -> "SentRequest":
         """Reading a response fills in the call."""
-        return Sent(
+        return SentRequest(
             replace(self.call), self.request, self.route, self.body, self.credentials, self.keys
         )
 
@@ -57,19 +57,19 @@ class Sent:
 class HttpReader:
     """It reads one run's calls in the order in which they ended."""
 
-    def __init__(self, book: PromptBook, credentials: Container[tuple[str, str]] = ()) -> None:
+    def __init__(self, cache: PromptCache, credentials: Container[tuple[str, str]] = ()) -> None:
         """`credentials` has hosts, each with a field of its requests that is known to hold one."""
         self._credentials = credentials
-        self._book = book
+        self._prompt_cache = cache
         self._ids = IssuedIds()
-        self._prompts = PromptReader(book)
-        self._in_background: dict[str, Sent] = {}
+        self._prompts = PromptReader(cache)
+        self._in_background: dict[str, SentRequest] = {}
 
-    def read(self, span: HttpSpan, sent: Sent | None = None) -> Call:
+    def read(self, span: HttpSpan, sent: SentRequest | None = None) -> Call:
         sent = sent.copy() if sent else self.read_request(span.request)
         call = sent.call
         call.trace_id, call.span_id, call.parent_id = span.trace_id, span.span_id, span.parent_id
-        call.start, call.end, call.strand = span.start, span.end, span.strand
+        call.start, call.end, call.task_number = span.start, span.end, span.task_number
         call.enclosing_id = span.enclosing_id
         call.is_dispatched = span.is_dispatched
         self.read_response(sent, span.response, span.span_id)
@@ -77,30 +77,30 @@ class HttpReader:
         call.http = replace(call.http, worker=span.worker)
         return call
 
-    def read_request(self, request: Request) -> Sent:
+    def read_request(self, request: Request) -> SentRequest:
         if request.to == "network":
             call = network.read_request(request, self._credentials)
-            return Sent(call, request, None, None, Credentials({}), keys_in(request))
+            return SentRequest(call, request, None, None, Credentials({}), keys_in(request))
         try:
             return self._read_request(request, json_body(request))
         except (NotJsonError, RecursionError):  # Too deep to take apart, so its bytes are compared.
             return self._read_request(request, None)
 
-    def _read_request(self, request: Request, body: Json) -> Sent:
+    def _read_request(self, request: Request, body: Json) -> SentRequest:
         call = Call(
             trace_id="", span_id="", parent_id="", start=0, end=0, instrumentor=INSTRUMENTOR,
             span_name="", is_retry=is_retry(request.headers), is_safe=request.method == "GET",
         )  # fmt: skip
         path = path_of(request.url)
         route = route_of(path, body) if request.method == "POST" else None
-        sent = Sent(call, request, route, body, Credentials(request.headers), {})
+        sent = SentRequest(call, request, route, body, Credentials(request.headers), {})
         sent.credentials.note_in(body)
         issuers: list[str] = []
         rest: dict[str, Json] = {
             "headers": compared_headers(request.headers),
             "query": sent.credentials.query(urlsplit(request.url).query),
         }
-        is_read = self._read_body(sent, route or side_route_of(path, body), issuers)
+        is_read = self._read_body(sent, route or non_model_route_of(path, body), issuers)
         if route and is_read:
             call.kind = "embedding" if route.protocol.embeds else "model"
             deployment = found[1] if (found := _DEPLOYMENT.search(path)) else ""
@@ -124,7 +124,7 @@ class HttpReader:
         call.refers_to = tuple(issuers)
         return sent
 
-    def read_response(self, sent: Sent, response: Response, issuer: str) -> None:
+    def read_response(self, sent: SentRequest, response: Response, issuer: str) -> None:
         call, credentials = sent.call, sent.credentials
         if sent.request.to == "network":
             network.read_response(call, sent.request, sent.keys, response, issuer)
@@ -159,7 +159,7 @@ class HttpReader:
         elif not call.is_pending and (begun := self._in_background.pop(str(dig(data, "id")), None)):
             self._read_answer(begun, data, reply)
 
-    def _read_body(self, sent: Sent, route: Route | None, issuers: list[str]) -> bool:
+    def _read_body(self, sent: SentRequest, route: Route | None, issuers: list[str]) -> bool:
         if route is None:
             return False
         call, protocol = sent.call, route.protocol
@@ -178,12 +178,12 @@ class HttpReader:
             return True
         cleaned = partial(self._cleaned_part, sent)
         tools = Message("tools", tuple([cleaned(part, issuers) for part in asked.tools]))
-        call.tools = self._book.intern(tools)
+        call.tools = self._prompt_cache.intern(tools)
         call.prompt, in_prompt = self._prompts.read(protocol, asked.items, cleaned)
         issuers += in_prompt
         return True
 
-    def _read_answer(self, sent: Sent, whole: dict[str, Json], reply: Reply) -> bool:
+    def _read_answer(self, sent: SentRequest, whole: dict[str, Json], reply: Reply) -> bool:
         call = sent.call
         assert sent.route is not None and call.http is not None
         protocol = sent.route.protocol
@@ -210,7 +210,7 @@ class HttpReader:
         call.http = replace(call.http, response=response, is_partial=is_partial)
         return True
 
-    def _read_opaque(self, sent: Sent, data: Json, reply: Reply) -> None:
+    def _read_opaque(self, sent: SentRequest, data: Json, reply: Reply) -> None:
         call = sent.call
         assert call.http is not None
         is_left = reply.ending in ("abandoned", "cancelled") and not isinstance(data, dict)
@@ -230,7 +230,7 @@ class HttpReader:
         response = content_of(self._cleaned(sent, kept, None))
         call.http = replace(call.http, response=response, is_partial=is_left)
 
-    def _choice(self, sent: Sent, choice: Message, is_partial: bool) -> Message:
+    def _choice(self, sent: SentRequest, choice: Message, is_partial: bool) -> Message:
         run_there = {part.id for part in choice.parts if part.type == kinds.TOOL_RESULT}
         parts = []
         for part in choice.parts:
@@ -247,9 +247,9 @@ class HttpReader:
                 part = self._cleaned_part(sent, part, None)
                 is_begun = is_partial and part.type == kinds.TOOL_CALL
                 parts.append(replace(part, type=kinds.BEGUN_CALL) if is_begun else part)
-        return self._book.intern(Message(choice.role, tuple(parts), choice.name))
+        return self._prompt_cache.intern(Message(choice.role, tuple(parts), choice.name))
 
-    def _cleaned_part(self, sent: Sent, part: Part, issuers: list[str] | None) -> Part:
+    def _cleaned_part(self, sent: SentRequest, part: Part, issuers: list[str] | None) -> Part:
         def cleaned(content: Content) -> Content:
             value = self._cleaned(sent, content.value, issuers)
             return content if value == content.value else content_of(value)
@@ -258,7 +258,7 @@ class HttpReader:
         content = part.content if is_the_models_own else cleaned(part.content)
         return replace(part, content=content, details=part.details and cleaned(part.details))
 
-    def _cleaned(self, sent: Sent, data: Json, issuers: list[str] | None) -> Json:
+    def _cleaned(self, sent: SentRequest, data: Json, issuers: list[str] | None) -> Json:
         """Without what varies or is secret in its texts. `issuers` is None for a response."""
 
         def cleaned(text: str) -> str:
@@ -283,7 +283,7 @@ def _whole(route: Route, text: str) -> dict[str, Json] | None:
             return None
         if not text.endswith("\n") and isinstance(events[-1].data, str):
             events.pop()  # Half an event, which no client would act on.
-        return route.protocol.fold(events)
+        return route.protocol.from_events(events)
     except UNKNOWN_SHAPE:
         return None
 
@@ -295,11 +295,11 @@ def _without_split_signatures(text: str, credentials: Credentials) -> str:
     return BodyScrubber(credentials.removed_from, cleaned, {}, drops_tokens=True).scrubbed(text)
 
 
-def _rest_of(protocol: Protocol, answered: Answered) -> dict[str, Json]:
+def _rest_of(protocol: Protocol, answered: ParsedResponse) -> dict[str, Json]:
     """The finish reason is left out where the parts imply it, so that they are what is reported."""
     rest: dict[str, Json] = without_empties(protocol.in_response.pruned(answered.rest))
     asks = bool(answered.choices and answered.choices[0].parts_of(kinds.TOOL_CALL))
-    if not protocol.embeds and answered.finish_reason != protocol.usual_endings[asks]:
+    if not protocol.embeds and answered.finish_reason != protocol.usual_finish_reasons[asks]:
         rest["finish_reason"] = answered.finish_reason or "(none)"
     return rest
 

@@ -98,14 +98,14 @@ def is_never_compared(key: str) -> bool:
     return _role(key) in ("never", "label")
 
 
-def steady(value: Json) -> Json:
+def without_volatile(value: Json) -> Json:
     """Without the ids, times and ports in it. None for a repr, which cannot be taken apart."""
     if not isinstance(value, str):
         return value
     return None if _REPR.search(value) else _MADE_BY_A_MACHINE.sub("*", value)
 
 
-class LeafBook:
+class LeafCache:
     """Each message is taken apart once, however many prompts repeat it."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from msgspec import UNSET
 
-from spanlock.dialects.shapes.leaves import LeafBook
+from spanlock.dialects.shapes.leaves import LeafCache
 from spanlock.dialects.shapes.messages import (
     in_request_order,
     joined,
@@ -54,7 +54,7 @@ _PIECE = 32 << 10
 
 
 @dataclass(eq=False, slots=True)
-class Opening:
+class JsonPrefix:
     """The JSON text of a list of messages, but for its closing bracket."""
 
     base: Link | None
@@ -64,7 +64,7 @@ class Opening:
     link: Link | None
     is_standard: bool = True
 
-    def opens(self, text: str) -> bool:
+    def begins(self, text: str) -> bool:
         """A comma where the bracket was can only begin a further message."""
         if not text.startswith(",", self.length):
             return False
@@ -90,11 +90,11 @@ class Opening:
 _RECENT = 16  # How many conversations can interleave and still have only their tails decoded.
 
 
-class PromptBook:
+class PromptCache:
     """Keeps each distinct message and prompt once."""
 
     def __init__(self) -> None:
-        self.leaves = LeafBook()
+        self.leaves = LeafCache()
         self.was_standard = False
         """Whether the last list given to `from_json` had only what the conventions define."""
         self._messages: dict[str, Message] = {}
@@ -102,7 +102,7 @@ class PromptBook:
         self._tools: dict[str | tuple[str, ...], Message] = {}
         self._vocabulary: dict[Json, Json] = {}
         self._instructions: dict[str, Link | None] = {}
-        self._recent_text: deque[Opening] = deque(maxlen=_RECENT)
+        self._recent_text: deque[JsonPrefix] = deque(maxlen=_RECENT)
         self._recent_items: deque[tuple[list[tuple[str, Json]], int, Link | None]] = deque(
             maxlen=_RECENT
         )
@@ -143,25 +143,25 @@ class PromptBook:
         self.was_standard = False
         if not isinstance(raw, str) or not raw.endswith("]"):
             return self.extend(base, read_messages(structured(raw)))
-        for opening in self._recent_text:
-            if opening.length < len(raw) and opening.base is base and opening.opens(raw):
-                self._recent_text.remove(opening)
-                added = "[" + raw[opening.length + 1 :]
+        for prefix in self._recent_text:
+            if prefix.length < len(raw) and prefix.base is base and prefix.begins(raw):
+                self._recent_text.remove(prefix)
+                added = "[" + raw[prefix.length + 1 :]
                 break
         else:
-            opening, added = Opening(base, [], 0, base), raw
+            prefix, added = JsonPrefix(base, [], 0, base), raw
         messages = standard_messages(added)
-        self.was_standard = opening.is_standard = opening.is_standard and messages is not None
+        self.was_standard = prefix.is_standard = prefix.is_standard and messages is not None
         if messages is None:
             items = structured(added)
             messages, is_open = read_messages(items), isinstance(items, list) and bool(items)
         else:
             is_open = bool(messages)
-        opening.link = self.extend(opening.link, messages)
+        prefix.link = self.extend(prefix.link, messages)
         if is_open:
-            opening.grow(raw)
-            self._recent_text.appendleft(opening)
-        return opening.link
+            prefix.grow(raw)
+            self._recent_text.appendleft(prefix)
+        return prefix.link
 
     def from_flat(
         self, attributes: Attributes, prefix: str, read: Callable[[Json], list[Message]]
@@ -228,9 +228,9 @@ _tools_of_text = by_text(read_tools)
 
 
 def _is_read_whole(raw: Json, read: Callable[[str], list[Message]]) -> bool:
-    book = LeafBook()
-    taken = frozenset().union(*map(book.read_in, read(raw)))
-    return all(leaves.tokens <= taken for leaves in book.of(raw, ""))
+    cache = LeafCache()
+    taken = frozenset().union(*map(cache.read_in, read(raw)))
+    return all(leaves.tokens <= taken for leaves in cache.of(raw, ""))
 
 
 are_whole_instructions = by_text(lambda text: _is_read_whole(text, _instructions_of_text))

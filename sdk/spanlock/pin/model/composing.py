@@ -19,7 +19,7 @@ from spanlock.run.content import content_of
 from spanlock.run.message import Message, Part
 from spanlock.run.objects import to_json
 from spanlock.run.step import Step, Usage
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 
 SERVABLE = frozenset({kinds.TEXT, kinds.REASONING, kinds.TOOL_CALL, kinds.OUTPUT_CALL})
 _JSON = ("content-type", "application/json")
@@ -43,30 +43,30 @@ def answer_for(step: Step, model: str, override: Override | None = None) -> Answ
     )
 
 
-def as_asked(route: Route, whole: Json, request: Json) -> Playback:
+def as_asked(route: Route, whole: Json, request: Json) -> StubResponse:
     """A whole response, streamed if the request says so."""
     if route.framing is None:
-        return Playback(200, [_JSON], [msgspec.json.encode(whole)])
+        return StubResponse(200, [_JSON], [msgspec.json.encode(whole)])
     pieces = [
-        write_events([event], route.framing) for event in route.protocol.unfold(whole, request)
+        write_events([event], route.framing) for event in route.protocol.to_events(whole, request)
     ]
-    return Playback(200, [("content-type", CONTENT_TYPES[route.framing])], pieces)
+    return StubResponse(200, [("content-type", CONTENT_TYPES[route.framing])], pieces)
 
 
-def overridden_failure(override: Override) -> Playback:
+def overridden_failure(override: Override) -> StubResponse:
     if override.status is not None:
         return error(override.status, "spanlock: an override makes this call fail.", may_retry=True)
     return fault(is_timeout=isinstance(override.error(), TimeoutError))
 
 
-def fault(*, is_timeout: bool) -> Playback:
-    return Playback(0, fault=partial(Fault, "timeout" if is_timeout else "broken"))
+def fault(*, is_timeout: bool) -> StubResponse:
+    return StubResponse(0, fault=partial(Fault, "timeout" if is_timeout else "broken"))
 
 
-def error(status: int, message: str, *, may_retry: bool = False) -> Playback:
+def error(status: int, message: str, *, may_retry: bool = False) -> StubResponse:
     """A response, since SDKs retry or wrap an exception."""
     headers, body = error_reply(status, message, may_retry=may_retry)
-    return Playback(status, [_JSON, *headers], [msgspec.json.encode(body)])
+    return StubResponse(status, [_JSON, *headers], [msgspec.json.encode(body)])
 
 
 def _synthetic(override: Override) -> Message:

@@ -15,7 +15,7 @@ from spanlock.run.http import Request, json_body
 from spanlock.run.lookup import text
 from spanlock.run.notices import Notice
 from spanlock.run.step import Step
-from spanlock.wire.playback import Playback
+from spanlock.wire.stub import StubResponse
 
 _STATUSES = {
     "BadRequest": 400, "Authentication": 401, "PermissionDenied": 403, "NotFound": 404,
@@ -38,9 +38,9 @@ class ProviderFromSpans:
         self._objection = objection
         self._pins = ModelPins(journal)
         self._reader = RequestReader(journal.scrubber)
-        self._failures: dict[bytes | None, Playback] = {}
+        self._failures: dict[bytes | None, StubResponse] = {}
 
-    def answer(self, request: Request, client: str) -> Playback | None:
+    def answer(self, request: Request, client: str) -> StubResponse | None:
         journal, path, body = self._journal, path_of(request.url), json_body(request)
         route = route_of(path, body) if request.method == "POST" else None
         if journal.run.manifest.format_version == 1:
@@ -61,10 +61,10 @@ class ProviderFromSpans:
             except (AttributeError, TypeError, ValueError):
                 return self._refusal(Refusal.MALFORMED_REQUEST(path))
 
-    def _refusal(self, reason: Notice) -> Playback:
+    def _refusal(self, reason: Notice) -> StubResponse:
         return composing.error(400, self._journal.refuse(reason))
 
-    def _reply(self, route: Route, body: Json, data: bytes | None) -> Playback:
+    def _reply(self, route: Route, body: Json, data: bytes | None) -> StubResponse:
         journal = self._journal
         request = self._reader.read(body, route.model or text(body, "model"))
         step = self._pins.choose(request)
@@ -86,7 +86,7 @@ class ProviderFromSpans:
         return composing.as_asked(route, whole, body)
 
 
-def _recorded_failure(kind: str) -> Playback:
+def _recorded_failure(kind: str) -> StubResponse:
     if "Timeout" in kind or "Connect" in kind:
         return composing.fault(is_timeout="Timeout" in kind)
     named = next((status for name, status in _STATUSES.items() if name in kind), 500)

@@ -11,9 +11,9 @@ from spanlock.assemble.build import model_call_of
 from spanlock.assemble.wire import invites_a_retry
 from spanlock.capture.http import new_id
 from spanlock.dialects.http.bodies import body_of
-from spanlock.dialects.http.reader import HttpReader, Sent
+from spanlock.dialects.http.reader import HttpReader, SentRequest
 from spanlock.dialects.shapes.messages import requests_before
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.pin.journal import Journal
 from spanlock.pin.model import composing
 from spanlock.pin.model.matching import CallMatcher
@@ -32,10 +32,10 @@ from spanlock.run.display import step_text
 from spanlock.run.http import Reply, Request, Response
 from spanlock.run.notices import Notice
 from spanlock.run.privacy.restoring import Restorer
-from spanlock.run.rewriting import Collector
+from spanlock.run.rewriting import ContentLister
 from spanlock.run.run import position_of
 from spanlock.run.step import Step, prompt_of
-from spanlock.wire.playback import Playback
+from spanlock.wire.stub import StubResponse
 
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)|(?<=\}\n)(?=\{)")
 
@@ -57,8 +57,8 @@ class RecordedProvider:
         self._exactly = exactly
         self._journal = journal
         self._objection = objection
-        self._reader = HttpReader(PromptBook())
-        self._contents = Collector()
+        self._reader = HttpReader(PromptCache())
+        self._contents = ContentLister()
         self._matcher = CallMatcher(journal)
         self._restorer = Restorer(journal.run.manifest.scheme, journal.scrubber)
         self._order = FinishOrder(
@@ -80,7 +80,7 @@ class RecordedProvider:
         self._unsettled: dict[Hashable, Step] = {}
         """By request: a call whose last reply was a failure or was pending."""
 
-    def answer(self, request: Request, client: str) -> Playback:
+    def answer(self, request: Request, client: str) -> StubResponse:
         stop_skipping()
         with self._journal.lock:
             sent = self._reader.read_request(request)
@@ -91,18 +91,18 @@ class RecordedProvider:
                 return composing.error(400, call)
             if not self._journal.plan.is_offline:  # Pinned results hold placeholders too.
                 self._restorer.note(prompt_of(call), sent.call.prompt)
-            playback, is_pending = self._reply(call, sent), False
-            playback.sent = sent
+            stub, is_pending = self._reply(call, sent), False
+            stub.sent = sent
             if self._follows_ids:
                 self._issuers[sent.call.span_id] = call.index
-                response = Response(playback.status, [*playback.headers], b"".join(playback.pieces))
+                response = Response(stub.status, [*stub.headers], b"".join(stub.pieces))
                 self._reader.read_response(answered := sent.copy(), response, sent.call.span_id)
                 is_pending = answered.call.is_pending
             if call not in self._matcher.waiting and (call.error or is_pending):
                 self._unsettled[self._matcher.key(asked)] = call
-            return playback
+            return stub
 
-    def _comparable(self, sent: Sent) -> Step:
+    def _comparable(self, sent: SentRequest) -> Step:
         """The request as a step, scrubbed and sealed as the bundle was."""
         call, scrubber = sent.call, self._journal.scrubber
         assert call.http is not None and call.kind in ("model", "embedding", "exchange")
@@ -149,7 +149,7 @@ class RecordedProvider:
         level = "prompt" if call.kind == "exchange" else found.level
         return journal.miss(replace(found, step=position, level=level))
 
-    def _reply(self, call: Step, sent: Sent) -> Playback:
+    def _reply(self, call: Step, sent: SentRequest) -> StubResponse:
         journal, replies = self._journal, _replies(call)
         override = journal.override_for(call) if call.kind == "model" else None
         if override and override.fails:
@@ -165,16 +165,16 @@ class RecordedProvider:
         if not is_last or (invites_a_retry(replies[number]) and self._matcher.is_repeated(call)):
             skip_next_sleep()
         reply = self._restorer.restored(replies[number])
-        playback = self._composed(call, reply, sent, override) or self._as_received(call, reply)
+        stub = self._composed(call, reply, sent, override) or self._as_received(call, reply)
         if is_last:
             self._matcher.waiting.pop(call, None)
         if is_last and not _was_given_up(call, replies[number]):
-            playback.must_wait = self._order.gate(call)
-        return playback
+            stub.must_wait = self._order.must_wait(call)
+        return stub
 
     def _composed(
-        self, call: Step, reply: Reply, sent: Sent, override: Override | None
-    ) -> Playback | None:
+        self, call: Step, reply: Reply, sent: SentRequest, override: Override | None
+    ) -> StubResponse | None:
         """None where the request can take the reply as it was received."""
         route, http = sent.route, call.http
         assert http is not None and sent.call.http is not None
@@ -195,13 +195,13 @@ class RecordedProvider:
         except UNKNOWN_SHAPE:
             return None
 
-    def _as_received(self, call: Step, reply: Reply) -> Playback:
+    def _as_received(self, call: Step, reply: Reply) -> StubResponse:
         body = body_of(reply)
         is_stream = call.http and call.http.is_stream and reply.encoding == "text"
-        playback = Playback.of(reply, _EVENT_END.split(body) if is_stream else [body])
+        stub = StubResponse.of(reply, _EVENT_END.split(body) if is_stream else [body])
         if _was_given_up(call, reply):
-            wait_to_be_given_up(playback, call, self._journal)
-        return playback
+            wait_to_be_given_up(stub, call, self._journal)
+        return stub
 
 
 def _replies(call: Step) -> tuple[Reply, ...]:

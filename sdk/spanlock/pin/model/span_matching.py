@@ -19,7 +19,7 @@ from spanlock.comparison.comparator import Comparator
 from spanlock.comparison.difference import Change, Divergence
 from spanlock.comparison.values import Excerpt, Token, marked_whole
 from spanlock.dialects.shapes.messages import read_messages, read_tools
-from spanlock.dialects.shapes.prompts import Link, PromptBook
+from spanlock.dialects.shapes.prompts import Link, PromptCache
 from spanlock.pin.journal import Journal, running_inside
 from spanlock.run.canonical import Json, canonical_bytes
 from spanlock.run.content import Content, content_of
@@ -113,7 +113,7 @@ class RequestReader:
 
     def __init__(self, scrubber: Scrubber) -> None:
         self._scrubber = scrubber
-        self._book = PromptBook()
+        self._prompt_cache = PromptCache()
         self._recent: deque[tuple[Json, list[Json], Link | None]] = deque(maxlen=_RECENT)
         self._conversations: dict[str, tuple[Link | None, Message]] = {}
 
@@ -128,7 +128,9 @@ class RequestReader:
             message for message in (sent.messages() if sent else ()) if message.role != "system"
         ]
         return Request(
-            model, [sent, self._book.extend(earlier[0], [earlier[1], *added])], body.get("tools")
+            model,
+            [sent, self._prompt_cache.extend(earlier[0], [earlier[1], *added])],
+            body.get("tools"),
         )
 
     def remember(self, response_id: str, request: Request, answer: Message) -> None:
@@ -153,7 +155,7 @@ class RequestReader:
                 if system
                 else items
             )
-        link = self._book.extend(link, map(self._scrubbed, read_messages(raws)))
+        link = self._prompt_cache.extend(link, map(self._scrubbed, read_messages(raws)))
         self._recent.appendleft((system, items, link))
         return link
 

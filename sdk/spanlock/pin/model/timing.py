@@ -20,7 +20,7 @@ from spanlock.pin.journal import Journal, active_journal
 from spanlock.pin.notices import Refusal
 from spanlock.run.run import position_of
 from spanlock.run.step import Step
-from spanlock.wire.playback import Fault, Playback
+from spanlock.wire.stub import Fault, StubResponse
 
 _hurried: ContextVar[object] = ContextVar("spanlock.hurried", default=None)
 """The thread or task whose next sleep is skipped. Tasks that it starts inherit the variable."""
@@ -65,7 +65,7 @@ _GRACE = 1000  # Beyond the time after which the agent gave a call up when it wa
 _HEAD_START = 10  # At most, for the agent to act on the call before.
 
 
-def wait_to_be_given_up(playback: Playback, call: Step, journal: Journal) -> None:
+def wait_to_be_given_up(stub: StubResponse, call: Step, journal: Journal) -> None:
     """The rest never came, so the agent has to give up again, by its own timeout or choice."""
 
     def outlasted() -> Fault:
@@ -73,7 +73,7 @@ def wait_to_be_given_up(playback: Playback, call: Step, journal: Journal) -> Non
         return Fault("timeout")
 
     polls = (call.end - call.start) // 10**6 + _GRACE
-    playback.must_wait, playback.fault = partial(next, repeat(True, polls), False), outlasted
+    stub.must_wait, stub.fault = partial(next, repeat(True, polls), False), outlasted
 
 
 class FinishOrder:
@@ -85,7 +85,7 @@ class FinishOrder:
         self._finished: set[int] = set()
         self._has_given_up = False
 
-    def gate(self, call: Step) -> Callable[[], bool]:
+    def must_wait(self, call: Step) -> Callable[[], bool]:
         """Gives a test of whether the call must still wait. It has finished once that is false."""
         self._workers[call.index] = current_worker()
         return partial(next, self._waiting(call), False)

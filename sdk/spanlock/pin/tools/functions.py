@@ -15,7 +15,7 @@ from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from spanlock.adapters.gate import intercepted_names, is_decorated
+from spanlock.adapters.interception import intercepted_names, is_decorated
 from spanlock.adapters.table import is_a_frameworks_tool
 from spanlock.assemble.tool_names import offered_as
 from spanlock.capture.tools import Tool

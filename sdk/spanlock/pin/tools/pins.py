@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from spanlock.adapters.gate import ToolCall
+from spanlock.adapters.interception import ToolCall
 from spanlock.adapters.outcomes import as_failure, as_value, refuse_a_repr
 from spanlock.adapters.rebuilding import NotRebuiltError
 from spanlock.adapters.table import is_handled_by_its_framework

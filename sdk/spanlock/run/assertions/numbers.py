@@ -8,7 +8,7 @@ from spanlock.run.display import as_json
 from spanlock.run.expectation import Expectation
 from spanlock.run.privacy.placeholders import APART, has_numbers, series_in, stands_for, unnumbered
 from spanlock.run.privacy.scrubbing import is_fresh, scheme_of
-from spanlock.run.rewriting import Collector
+from spanlock.run.rewriting import ContentLister
 from spanlock.run.run import Run
 from spanlock.run.scheme import FIRST
 
@@ -65,7 +65,7 @@ def _text(check: Expectation) -> str:
 def was_given_numbers(run: Run, bundle: Run) -> bool:
     """Whether the run holds the bundle's own placeholders, as a replay does."""
     series = scheme_of(bundle).series
-    contents = (content for content, _ in Collector().new_in(run) if content.readable)
+    contents = (content for content, _ in ContentLister().new_in(run) if content.readable)
     is_its_own = scheme_of(run).series == series
     return not is_its_own and any(series in series_in(str(one.value)) for one in contents)
 

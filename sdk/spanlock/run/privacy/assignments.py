@@ -8,11 +8,11 @@ from spanlock.run.privacy.fields import SHORTEST_IN_TEXT, Secret
 from spanlock.run.privacy.names import (
     ENDINGS,
     FORMS,
-    Holds,
+    SecretKind,
     is_a_stand_in,
     is_secret,
     looks_issued,
-    what_it_holds,
+    secret_kind_of,
 )
 from spanlock.run.privacy.placeholders import PLACEHOLDER
 from spanlock.run.privacy.shapes import Text
@@ -135,13 +135,13 @@ def named_in(scanned: Text) -> list[Secret]:
         start = at - len(_matched(_NAME_BEFORE, text[max(at - 80, 0) : at][::-1], 0))
         start += len(_matched(_ESCAPE, text, start))
         end = at + len(_matched(_NAME_AFTER, text, at))
-        if start >= reach.get(name := text[start:end], 0) and (holds := what_it_holds(name)):
-            found += _after_name(text, start, end, holds, reach)
+        if start >= reach.get(name := text[start:end], 0) and (kind := secret_kind_of(name)):
+            found += _after_name(text, start, end, kind, reach)
     return [secret for secret in found if len(secret.value) >= SHORTEST_IN_TEXT]
 
 
 def _after_name(
-    text: str, start: int, end: int, holds: Holds, reach: dict[str, int]
+    text: str, start: int, end: int, kind: SecretKind, reach: dict[str, int]
 ) -> list[Secret]:
     """`reach` has the end of a name's last long value, so that no text is read again and again."""
     if not (link := _LINK.match(text, end)):
@@ -151,28 +151,28 @@ def _after_name(
     in_an_address = how == "sign" and before.endswith(("?", "&", "&amp;", "u0026", "%26", "%3F"))
     if how == "call" and link[0] == "(" and not name.rpartition(".")[2].startswith("set"):
         return []
-    if holds is Holds.IN_AN_ADDRESS:
+    if kind is SecretKind.IN_AN_ADDRESS:
         if not (in_an_address or (name.lower() == "key" and before.lower().endswith("api "))):
             return []
-        holds = Holds.MAYBE
+        kind = SecretKind.MAYBE
     if how == "element":
         inside = None if before.endswith("</") else _ELEMENT.match(text, at)
-        return secrets_under(name, holds, inside[1]) if inside else []
+        return secrets_under(name, kind, inside[1]) if inside else []
     quoted = _QUOTED.match(text, at) or _IN_HTML.match(text, at)
     if quoted and (how in ("sign", "sibling") or is_option):
-        return secrets_under(name, holds, quoted[3])
-    if holds in (Holds.AUTHORIZATION, Holds.COOKIES):
+        return secrets_under(name, kind, quoted[3])
+    if kind in (SecretKind.AUTHORIZATION, SecretKind.COOKIES):
         line = quoted[3] if quoted else _matched(_REST_OF_LINE, text, at)
         reach[name] = at + len(line) if len(line) > _LONG else 0
-        return [] if how in ("prose", "space") and not is_option else _in_header(name, holds, line)
+        return [] if how in ("prose", "space") and not is_option else _in_header(name, kind, line)
     value = quoted[3] if quoted else _bare_value(text, at)
     reach[name] = at + len(value) if len(value) > _LONG else 0
-    if not is_secret(name, holds, value) or PLACEHOLDER.match(value):
+    if not is_secret(name, kind, value) or PLACEHOLDER.match(value):
         return []
     is_set = link[0] == "=" and (name.isupper() or in_an_address or before.endswith(";"))
     if not quoted and _is_code(value, is_set):
         return []
-    is_password = holds is Holds.PASSWORD
+    is_password = kind is SecretKind.PASSWORD
     if looks_issued(value) or is_set or (is_option and value[0] != "-" and not value.isupper()):
         is_one = True
     elif how == "space":  # As in a .netrc file, or in SQL.
@@ -203,21 +203,21 @@ def is_no_word(value: str, shortest: int) -> bool:
 
 
 def _is_a_word(value: str) -> bool:
-    return not _NO_PASSWORD.fullmatch(value) and what_it_holds(value) is None
+    return not _NO_PASSWORD.fullmatch(value) and secret_kind_of(value) is None
 
 
-def secrets_under(name: str, holds: Holds, value: str) -> list[Secret]:
+def secrets_under(name: str, kind: SecretKind, value: str) -> list[Secret]:
     """For a value that surely belongs to the name."""
-    if holds in (Holds.AUTHORIZATION, Holds.COOKIES):
-        return _in_header(name, holds, value)
-    is_one = is_secret(name, holds, value) and len(value) >= SHORTEST_IN_TEXT
+    if kind in (SecretKind.AUTHORIZATION, SecretKind.COOKIES):
+        return _in_header(name, kind, value)
+    is_one = is_secret(name, kind, value) and len(value) >= SHORTEST_IN_TEXT
     return [Secret(value, name.lstrip("-"))] if is_one else []
 
 
-def _in_header(name: str, holds: Holds, line: str) -> list[Secret]:
+def _in_header(name: str, kind: SecretKind, line: str) -> list[Secret]:
     """Its scheme and the names of its cookies are kept, as code may act on them."""
     pairs = _PARAMETER.findall(line)
-    if holds is Holds.COOKIES:
+    if kind is SecretKind.COOKIES:
         values = [
             value
             for key, value in pairs

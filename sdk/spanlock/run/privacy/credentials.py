@@ -8,11 +8,11 @@ from spanlock.run.canonical import Json
 from spanlock.run.privacy.assignments import is_a_session, is_no_word, named_in, secrets_under
 from spanlock.run.privacy.fields import Fields, Secret
 from spanlock.run.privacy.names import (
-    Holds,
+    SecretKind,
     is_a_stand_in,
     is_secret,
     looks_issued,
-    what_it_holds,
+    secret_kind_of,
 )
 from spanlock.run.privacy.shapes import Text, credentials_in
 
@@ -30,13 +30,13 @@ def unmistakable_in(text: str) -> list[Secret]:
 
 def hides(key: str, value: Json) -> bool:
     """Whether all that is under this key is secret."""
-    if (holds := what_it_holds(key)) is None:
+    if (kind := secret_kind_of(key)) is None:
         return False
     if isinstance(value, str):
-        return is_secret(key, holds, value)
+        return is_secret(key, kind, value)
     if isinstance(value, dict) and not _DESCRIBES.isdisjoint(value):
         return False  # A schema's `password` describes the field, and is not one.
-    return holds in (Holds.PASSWORD, Holds.KEY)
+    return kind in (SecretKind.PASSWORD, SecretKind.KEY)
 
 
 def _by_shape(text: Text) -> list[Secret]:
@@ -79,7 +79,7 @@ class CurrentRules:
     def suspects(self, text: str, keys: Set[str], holders: Iterable[Json]) -> bool:
         """`text` has each key and string on a line of its own, and `holders` may pair them up."""
         return bool(
-            any(map(what_it_holds, keys))
+            any(map(secret_kind_of, keys))
             or _in_text(text)
             or any(any(self.among(holder, False)) for holder in holders)
             or self.fields.suspects(text, keys)
@@ -92,18 +92,18 @@ def may_pair_up(keys: Set[str]) -> bool:
 
 
 def _under(name: str, value: Json, is_a_schema: bool) -> Iterator[Secret]:
-    if (holds := what_it_holds(name)) is None:
+    if (kind := secret_kind_of(name)) is None:
         return
     if isinstance(value, dict):
-        if holds is Holds.COOKIES:
+        if kind is SecretKind.COOKIES:
             value = [f"{key}={item}" for key, item in value.items() if isinstance(item, str)]
-        elif holds is Holds.MAYBE:
+        elif kind is SecretKind.MAYBE:
             value = [item for key, item in value.items() if not _NAMES_A_THING.search(key)]
         else:
             value = value.get("default") or value.get("stringValue")
     for item in value if isinstance(value, list) else [value]:
         if isinstance(item, str):
-            found = secrets_under(name, holds, item)
+            found = secrets_under(name, kind, item)
             # In a schema, the text under such a name may only describe it.
             yield from (one for one in found if not is_a_schema or looks_issued(one.value))
 
@@ -113,10 +113,10 @@ def _in_list(items: list[Json]) -> Iterator[Secret]:
     if not items or not isinstance(items[0], str):
         return
     items = [item if isinstance(item, str) else "" for item in items]
-    if len(items) == 2 and (holds := what_it_holds(items[0])):
-        is_a_header = holds in (Holds.AUTHORIZATION, Holds.COOKIES)
+    if len(items) == 2 and (kind := secret_kind_of(items[0])):
+        is_a_header = kind in (SecretKind.AUTHORIZATION, SecretKind.COOKIES)
         if is_a_header or is_no_word(items[1], 6) or looks_issued(items[1]):
-            yield from secrets_under(items[0], holds, items[1])
+            yield from secrets_under(items[0], kind, items[1])
     if any(item.startswith("-") for item in items):
         for option, value in pairwise(items):
             if option.startswith("--") and not value.startswith("-"):

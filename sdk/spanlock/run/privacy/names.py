@@ -7,7 +7,7 @@ from functools import lru_cache
 from spanlock.run.privacy.placeholders import PLACEHOLDER, changes_of_kind
 
 
-class Holds(Enum):
+class SecretKind(Enum):
     PASSWORD = auto()
     """Anything at all."""
     KEY = auto()
@@ -53,33 +53,33 @@ _ORDINARY = _any(
 _NAMES = [  # Matched against a name's words, in small letters and with one space before each.
     (None, r"^ (?:has|is|use|needs|requires?) .*"),
     (
-        Holds.PASSWORD,
+        SecretKind.PASSWORD,
         r"(?:pass ?(?:words?|wd|phrase|code)|pwd|secret| (?:db|user|smtp|admin) pass)",
     ),
-    (Holds.KEY, rf"(?: (?:{_ISSUED}) ?token|(?:api|auth|access)token)"),
-    (Holds.KEY, rf"(?: (?:{_GUARDING}) ?key|api ?keys?| client key data)"),
-    (Holds.AUTHORIZATION, " authorization"),
-    (Holds.COOKIES, " cookies?"),
+    (SecretKind.KEY, rf"(?: (?:{_ISSUED}) ?token|(?:api|auth|access)token)"),
+    (SecretKind.KEY, rf"(?: (?:{_GUARDING}) ?key|api ?keys?| client key data)"),
+    (SecretKind.AUTHORIZATION, " authorization"),
+    (SecretKind.COOKIES, " cookies?"),
     (None, rf" (?:{_ORDINARY}) (?:token|key)"),
-    (Holds.IN_AN_ADDRESS, r"(?:^ key| sig| signature)"),
-    (Holds.MAYBE, r"(?: secrets|^ tokens|sess(?:ion)?id|requirepass)"),
-    (Holds.MAYBE, r"(?:token| \w+ key| pass| pw| auth| credentials?| creds| jwt| bearer)"),
+    (SecretKind.IN_AN_ADDRESS, r"(?:^ key| sig| signature)"),
+    (SecretKind.MAYBE, r"(?: secrets|^ tokens|sess(?:ion)?id|requirepass)"),
+    (SecretKind.MAYBE, r"(?:token| \w+ key| pass| pw| auth| credentials?| creds| jwt| bearer)"),
 ]
-_RULES = [(holds, re.compile(rf"{words}(?: (?:\d+|{FORMS}))*$")) for holds, words in _NAMES]
+_RULES = [(kind, re.compile(rf"{words}(?: (?:\d+|{FORMS}))*$")) for kind, words in _NAMES]
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
 
 @lru_cache(maxsize=4096)
-def _what(name: str) -> Holds | None:
+def _what(name: str) -> SecretKind | None:
     words = "".join(f" {word}" for word in _WORDS.findall(name)).lower()
     words = re.sub(r" (s|b|base) (3|64)\b", r" \1\2", words)
-    holds = next((holds for holds, rule in _RULES if rule.search(words)), None)
-    is_any_key = holds is Holds.MAYBE and " key" in words
+    kind = next((kind for kind, rule in _RULES if rule.search(words)), None)
+    is_any_key = kind is SecretKind.MAYBE and " key" in words
     # `MAPS_KEY` is a variable that holds a credential, and `order_key` a column.
-    return Holds.IN_AN_ADDRESS if is_any_key and not name.isupper() else holds
+    return SecretKind.IN_AN_ADDRESS if is_any_key and not name.isupper() else kind
 
 
-def what_it_holds(name: str) -> Holds | None:
+def secret_kind_of(name: str) -> SecretKind | None:
     return _what(name) if len(name) <= 100 and name.count(" ") < 4 else None
 
 
@@ -104,10 +104,10 @@ def looks_issued(value: str) -> bool:
     return (has_digit and (changes > 0 or len(value) >= 20)) or changes > len(value[:200]) / 4
 
 
-def is_secret(name: str, holds: Holds, value: str) -> bool:
+def is_secret(name: str, kind: SecretKind, value: str) -> bool:
     """For the whole of a value that surely belongs to the name."""
     if is_a_stand_in(value):
         return False
-    if holds is Holds.PASSWORD:
+    if kind is SecretKind.PASSWORD:
         return not (name in ("PWD", "OLDPWD", "pwd") and re.match(r"[/~]|[A-Z]:[/\\]", value))
-    return holds is Holds.KEY or (holds is Holds.MAYBE and looks_issued(value))
+    return kind is SecretKind.KEY or (kind is SecretKind.MAYBE and looks_issued(value))

@@ -18,7 +18,7 @@ from spanlock.run.key import Key, user_key
 from spanlock.run.paths import Path
 from spanlock.run.places import ANSWER, REPLY, Place, Within, http_place, selects
 from spanlock.run.privacy.fields import SHORTEST_IN_TEXT, Secret, folded
-from spanlock.run.privacy.names import what_it_holds
+from spanlock.run.privacy.names import secret_kind_of
 from spanlock.run.privacy.placeholders import (
     APART,
     PLACEHOLDER,
@@ -33,7 +33,7 @@ from spanlock.run.privacy.renaming import Renamer, names_in
 from spanlock.run.privacy.replies import BodyScrubber
 from spanlock.run.privacy.screen import screen_for
 from spanlock.run.privacy.secrets import Replacer
-from spanlock.run.rewriting import Collector, Inventory, Rewriter
+from spanlock.run.rewriting import ContentLister, Inventory, Rewriter
 from spanlock.run.run import Run, changed, rehashed, reworded, with_manifest, without_wire
 from spanlock.run.scheme import CURRENT, FIRST, UNNAMED, Scheme
 from spanlock.run.step import ModelCall, Step, copy_with
@@ -264,7 +264,7 @@ class Scrubber(Rewriter):
     def learn_run(self, run: Run) -> None:
         inventory = Inventory(run)
         if not self._may_screen or self._screen.suspects(inventory.values):
-            self.learn(Collector().new_in(run))
+            self.learn(ContentLister().new_in(run))
         names = {name for step in run.steps for name in (*step.path, step.error or "")}
         names.update(() if self._is_first else (*names_in(run), *inventory.labels))
         self._add(self._screen.in_names("\n".join(sorted(names))))
@@ -433,7 +433,7 @@ class Scrubber(Rewriter):
             secrets = {
                 secret
                 for secret, field in self._secrets.items()
-                if not (but_for_words and _PLAIN_WORD.fullmatch(secret) and what_it_holds(field))
+                if not (but_for_words and _PLAIN_WORD.fullmatch(secret) and secret_kind_of(field))
             }
             self._replacers[but_for_words] = (
                 Replacer(secrets, self._placeholder) if secrets else None

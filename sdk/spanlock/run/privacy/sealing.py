@@ -11,7 +11,7 @@ from spanlock.errors import MissingBlockError, SpanlockError
 from spanlock.run.canonical import Json, digest_of
 from spanlock.run.content import HIDDEN, Content
 from spanlock.run.http import Reply
-from spanlock.run.key import Key, Memory
+from spanlock.run.key import Key, SealCache
 from spanlock.run.manifest import ContentLevel, Gap, most_private, unseen_steps
 from spanlock.run.masks import Mask, filtered
 from spanlock.run.notices import Cause, Notice
@@ -44,7 +44,7 @@ class Sealer(Rewriter):
         self.masks = tuple(masks)
         self._key = key if level == "redacted" else None
         self._with_blocks = with_blocks and self._key is not None
-        self._memory = self._key.memory if self._key else Memory()
+        self._memory = self._key.memory if self._key else SealCache()
         self._known: dict[str, Content] = {}
         """The memory is bounded, and one run may hold more."""
         self._leaves_gaps = leaves_gaps

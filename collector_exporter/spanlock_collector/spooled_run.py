@@ -13,7 +13,7 @@ from spanlock.assemble.build import build_run
 from spanlock.assemble.intake import Intake
 from spanlock.dialects.call import Call
 from spanlock.dialects.reader import read_span
-from spanlock.dialects.shapes.prompts import PromptBook
+from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.dialects.table import guessed_instrumentor
 from spanlock.formats.sources import attribute_values
 from spanlock.run.display import shortened
@@ -25,13 +25,13 @@ from spanlock.run.run import Run, first_prompt
 from spanlock.run.span import Attributes, Log, Span
 from spanlock_collector.config import CLOCK_ERROR
 from spanlock_collector.spool.fragments import Fragment, items_of
-from spanlock_collector.spool.traces import Waiting, WaitingTraces
+from spanlock_collector.spool.traces import WaitingTrace, WaitingTraces
 
 CASE = "spanlock.case"
 _BAD_ID = unseen_steps(Cause.REJECTED_SPAN())
 
 
-class Signs(NamedTuple):
+class Completeness(NamedTuple):
     """That a run may go on."""
 
     lacks_a_parent: bool
@@ -41,11 +41,11 @@ class Signs(NamedTuple):
     end: int
 
 
-class Reading:
+class SpooledRun:
     def __init__(
         self,
         spool: WaitingTraces,
-        traces: Sequence[Waiting],
+        traces: Sequence[WaitingTrace],
         keys: Collection[str],
         seen: Collection[bytes] = (),
     ) -> None:
@@ -85,7 +85,7 @@ class Reading:
     @property
     def last_active(self) -> datetime:
         """Its end, or its arrival if the sender's clock might be that far behind."""
-        end, received = self.signs.end / 1e9, max(trace.received for trace in self.traces)
+        end, received = self.completeness.end / 1e9, max(trace.received for trace in self.traces)
         moment = max(end, min(received, end + CLOCK_ERROR.total_seconds())) if end else received
         return datetime.fromtimestamp(moment, timezone.utc)
 
@@ -103,8 +103,8 @@ class Reading:
             yield from (part.id for part in link.message.parts_of(TOOL_RESULT) if part.id)
 
     @cached_property
-    def signs(self) -> Signs:
-        return Signs(
+    def completeness(self) -> Completeness:
+        return Completeness(
             self._lacks_a_parent(),
             self.has_steps and any(step.evidence == "requested" for step in self.run.steps),
             bool(self.calls) and all(call.is_step for call in self.calls),
@@ -122,7 +122,7 @@ class Reading:
 
     def _add(self, item: Span | Log) -> None:
         if not item.span_id:
-            if isinstance(item, Span) and read_span(item, PromptBook()).is_step:
+            if isinstance(item, Span) and read_span(item, PromptCache()).is_step:
                 self._intake.gaps = [_BAD_ID]
             return
         identity, seen = _identity(item), self.seen[item.trace_id]
@@ -143,10 +143,10 @@ class Reading:
 
 def bears_on_a_verdict(fragment: Fragment) -> bool:
     """False for spans that are no part of an agent, such as a mailer's queries."""
-    book = PromptBook()
+    cache = PromptCache()
     for span in fragment.spans:
         named = replace(span, instrumentor=span.instrumentor or guessed_instrumentor(span))
-        if any(attribute_values(span, [CASE])) or _matters(read_span(named, book)):
+        if any(attribute_values(span, [CASE])) or _matters(read_span(named, cache)):
             return True
     return bool(fragment.logs)
 

@@ -50,13 +50,13 @@ class ToolCall:
     """Of what it raised: what it has put to a person."""
 
 
-class ToolGate(Protocol):
+class ToolInterceptor(Protocol):
     def call(self, call: ToolCall, run: Callable[[], Any]) -> Any: ...
 
     async def call_async(self, call: ToolCall, run: Callable[[], Awaitable[Any]]) -> Any: ...
 
 
-class Remark(Protocol):
+class CallStatus(Protocol):
     """What became of a call on its way to the function. Reaching that undoes the last two."""
 
     is_paused: bool
@@ -65,8 +65,8 @@ class Remark(Protocol):
     is_bypassed: bool
 
 
-class ToolObserver(ToolGate, Protocol):
-    def remark(self, name: str, call_id: str) -> AbstractContextManager[Remark]:
+class ToolObserver(ToolInterceptor, Protocol):
+    def status_of(self, name: str, call_id: str) -> AbstractContextManager[CallStatus]:
         """It goes to the call's span, if that is open at any time in the `with` block."""
 
     def pause(self, questions: Sequence[object], *, stops_the_tool: bool) -> None: ...
@@ -75,14 +75,14 @@ class ToolObserver(ToolGate, Protocol):
 _finder = SimpleNamespace(find=lambda: None)
 
 
-def find_gates_with(patches: Patches, find: Callable[[], ToolObserver | None]) -> None:
+def find_interceptors_with(patches: Patches, find: Callable[[], ToolObserver | None]) -> None:
     patches.set(_finder, "find", find)
 
 
-def current_gate() -> ToolObserver | None:
+def current_interceptor() -> ToolObserver | None:
     """That of the block that the calling code is in."""
-    gate: ToolObserver | None = _finder.find()
-    return gate
+    interceptor: ToolObserver | None = _finder.find()
+    return interceptor
 
 
 def note_pause(*questions: object, stops_the_tool: bool = False) -> None:
@@ -90,8 +90,8 @@ def note_pause(*questions: object, stops_the_tool: bool = False) -> None:
 
     With `stops_the_tool`, it raises through any tool around it, and is then that call's pause.
     """
-    if gate := current_gate():
-        gate.pause(questions, stops_the_tool=stops_the_tool)
+    if interceptor := current_interceptor():
+        interceptor.pause(questions, stops_the_tool=stops_the_tool)
 
 
 def pausing(asks: Callable[..., Any]) -> Callable[..., Any]:

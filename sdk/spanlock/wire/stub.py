@@ -9,7 +9,7 @@ from http.client import responses
 from time import sleep
 from typing import Literal
 
-from spanlock.dialects.http.reader import Sent
+from spanlock.dialects.http.reader import SentRequest
 from spanlock.run.http import FAILURE, REASON, Reply
 
 FINAL_URL = ":url"
@@ -35,7 +35,7 @@ def _never() -> bool:
 
 
 @dataclass
-class Playback:
+class StubResponse:
     status: int
     """Zero where the call fails before any response."""
     headers: Sequence[tuple[str, str]] = ()
@@ -48,7 +48,7 @@ class Playback:
     """Gives a piece as it is to be sent, or None for as long as it must be held back."""
     reason: str = ""
     final_url: str = ""
-    sent: Sent | None = None
+    sent: SentRequest | None = None
     """The request as it was read to choose this, so that it need not be read again."""
 
     def body(self) -> Iterator[bytes]:
@@ -104,11 +104,11 @@ class Playback:
         return "\r\n".join([*lines, "", ""]).encode("latin-1", "replace")
 
     @classmethod
-    def of(cls, reply: Reply, pieces: Iterable[bytes]) -> "Playback":
+    def of(cls, reply: Reply, pieces: Iterable[bytes]) -> "StubResponse":
         """As it was received."""
         headers = [(name, value) for name, value in reply.headers.value] if reply.headers else []
         notes = dict(headers)
-        playback = cls(
+        stub = cls(
             reply.status,
             [header for header in headers if not header[0].startswith(":")],
             [*filter(None, pieces)],
@@ -116,8 +116,8 @@ class Playback:
             final_url=notes.get(FINAL_URL, ""),
         )
         if reply.ending == "timeout" or reply.ending == "broken":
-            playback.fault = partial(Fault, reply.ending, reply.exception, notes.get(FAILURE))
-        return playback
+            stub.fault = partial(Fault, reply.ending, reply.exception, notes.get(FAILURE))
+        return stub
 
     def framed(self, piece: bytes) -> bytes:
         return b"%x\r\n%b\r\n" % (len(piece), piece) if self.is_chunked and piece else piece

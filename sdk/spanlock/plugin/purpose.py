@@ -11,8 +11,8 @@ from spanlock.workflow.task import Task
 
 
 @dataclass(frozen=True)
-class Orders:
-    purpose: Literal["as asked", "sample", "verify"] = "as asked"
+class RunPurpose:
+    kind: Literal["as asked", "sample", "verify"] = "as asked"
     """A sample is live and a verification pinned, whatever the flags. Neither writes."""
     prepare: Callable[[Task], Task] = lambda task: task
     """Gives the task that a block is to do in place of its own."""
@@ -20,4 +20,4 @@ class Orders:
     """The first prompt of the test's first run."""
 
 
-ORDERS = pytest.StashKey[Orders]()
+PURPOSE = pytest.StashKey[RunPurpose]()

@@ -26,7 +26,7 @@ class Sender:
     """Its request has come whole, so it is no longer dropped."""
 
 
-class Crowd:
+class Senders:
     def __init__(self, note_limit: Callable[[Limit], None]) -> None:
         self._note_limit = note_limit
         self._lock = threading.Lock()
