@@ -3,6 +3,8 @@
 It is the conversation of `pinned_call`, from its start, with a `standard` bundle. cassetter loads a
 YAML cassette and matches method, address and JSON body. With the network pinned there are 20 model
 calls, the bundle is `full`, and the other exchanges are small GETs and POSTs.
+
+The floor has nothing of spanlock's: pyarrow reads the bundle, and the SDK talks to a bare mock.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,23 +15,33 @@ from typing import Any
 import cassetter
 import httpx2
 import openai
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import spanlock
 from benchmarks.figures import Figure
-from benchmarks.pinned_call import TEXTS, converse, live_server
+from benchmarks.pinned_call import TEXTS, converse, live_server, mock_client
 from benchmarks.timing import best_of, cpu_seconds
 
 _CASSETTER = "cassetter"
+_SHORT = 3
 
 
 def figures(folder: Path, quick: bool) -> Iterator[Figure]:
     with live_server() as url, httpx2.Client(base_url=url) as web:
         client = openai.OpenAI(api_key="none", base_url=url)
-        for turns in (3,) if quick else (3, 20, 100):
+        for turns in (_SHORT,) if quick else (_SHORT, 20, 100):
             both = offline(partial(converse, client, turns), folder / str(turns), "model")
             ours, theirs = best_of(1 if quick else 600 // turns, *both)
             work = f"A whole offline test: {turns} turns"
             yield Figure(work=work, ours=ours, peer=_CASSETTER, theirs=theirs, most_ratio=1)
+
+        _, taped = offline(partial(converse, client, _SHORT), folder / "short", "model")
+        floor, theirs = best_of(
+            1 if quick else 200, partial(_floor, folder / "short.parquet"), taped
+        )
+        work = f"A whole offline test: the floor of {_SHORT} turns"
+        yield Figure(work=work, ours=floor, peer=_CASSETTER, theirs=theirs)
 
         turns, few = (2, 4) if quick else (20, 100)
         small, large = (
@@ -42,6 +54,18 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
         yield Figure(
             work=work.format(10 * few), ours=tenfold, peer=str(few), theirs=ours, most_ratio=12
         )
+
+
+def _floor(bundle: Path) -> float:
+    client = mock_client(_SHORT)
+
+    def test() -> None:
+        pq.ParquetFile(pa.BufferReader(bundle.read_bytes()), pre_buffer=False).read(
+            use_threads=False
+        )
+        converse(client, _SHORT)
+
+    return cpu_seconds(test)
 
 
 def browse(client: openai.OpenAI, web: httpx2.Client, turns: int, exchanges: int) -> None:
