@@ -10,11 +10,9 @@ from textwrap import dedent
 
 import httpx
 import pytest
-import requests
 from openai import OpenAI
 
 import spanlock
-from support import provider
 from support.bundles import amended, keyed
 from support.commands import command
 from support.provider import Provider
@@ -241,36 +239,6 @@ def test_calls_at_the_wire_and_on_the_network(repo, model):
     output = repo.changes()
     assert entries(output) == ["POST localhost is called with other arguments", "params changed"]
     assert "amount=2" in output and "1 recorded again with no change" in output
-
-
-@pytest.mark.parametrize("is_traced", [True, False])
-@pytest.mark.parametrize("currency", ["EUR", "USD"])
-def test_a_request_is_listed_beside_its_tool_only_if_it_changed_further(repo, is_traced, currency):
-    service = Provider()
-    client = OpenAI(base_url=service.url, api_key="none")
-
-    def run(amount, currency):
-        def refund(amount):
-            requests.post(f"{service.url}/refunds", json={"sum": amount, "currency": currency})
-            return "Refunded."
-
-        function = {"name": "refund", "arguments": json.dumps({"amount": amount})}
-        calls = [{"id": "call_1", "type": "function", "function": function}]
-        service.gives(provider.chat(None, tool_calls=calls), {}, provider.chat("Done."))
-        with spanlock.record(network=True) as recording:
-            messages = provider.user("Go.")
-            asked = client.chat.completions.create(model="m", messages=messages).choices[0].message
-            result = (spanlock.tool(refund) if is_traced else refund)(amount)
-            messages += [asked, {"role": "tool", "tool_call_id": "call_1", "content": result}]
-            client.chat.completions.create(model="m", messages=messages)
-        return recording.run
-
-    olds, news = {"a": run(1, "EUR")}, {"a": run(2, currency)}
-    service.stop()
-    repo.replace(olds, news)
-    subjects = ["refund"] if currency == "EUR" else ["refund", "POST localhost"]
-    expected = {f"{subject} is called with other arguments" for subject in subjects}
-    assert {*entries(repo.changes())} == expected
 
 
 @pytest.mark.parametrize(

@@ -165,18 +165,6 @@ def test_a_token_that_is_left_over_from_a_replay_is_not_sent(project, shop, was_
     assert shop.provider.received[-1].headers["authorization"] == f"Bearer {real}"
 
 
-def test_nor_is_it_sent_by_a_plain_recording(project, shop):
-    shop.provider.script = lambda request: {"access_token": "a1B2c3D4" * 4} if request.body else {}
-    project.makepyfile(test_agent=TOKEN)
-    pytest_in(project, "--spanlock-record", passed=1)
-    before, _ = bundles(project), shop.taken()
-    second = TOKEN[TOKEN.index("def test_order") :].replace("order", "sale")
-    project.makepyfile(test_agent=TOKEN + second)
-    told = pytest_in(project, "--spanlock-record", passed=1, failed=1).text
-    assert "a token that a replay gave" in told
-    assert shop.taken()[1] == [] and bundles(project) == before
-
-
 def test_a_tool_that_really_runs_gets_no_placeholder(project, shop):
     project.makepyfile(
         test_agent="""

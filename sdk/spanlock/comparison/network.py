@@ -102,17 +102,13 @@ class _BeforeItsStep(Divergence):
 
 
 def at_exchange(call: Step, run: Run, level: Level, change: Change, mover: Mover) -> Divergence:
-    if (step := maker_of(call, run)) is not None:
-        return Divergence(step.index, level, change, mover)
-    return _BeforeItsStep(position_of(call, run), level, change, mover)
-
-
-def maker_of(call: Step, run: Run) -> Step | None:
-    """An exchange that nothing ties to a step is taken for the work of a tool that was running."""
+    """One that nothing ties to a step is taken for the work of a tool that was running."""
     if call.parent is not None:
-        return run.steps[call.parent]
-    tools = (step for step in run.steps if step.kind == "tool")
-    return next((tool for tool in tools if tool.start <= call.start <= tool.end), None)
+        return Divergence(call.parent, level, change, mover)
+    for step in run.steps:
+        if step.kind == "tool" and step.start <= call.start <= step.end:
+            return Divergence(step.index, level, change, mover)
+    return _BeforeItsStep(position_of(call, run), level, change, mover)
 
 
 def credential_paths(run: Run) -> set[str]:

@@ -33,7 +33,6 @@ from spanlock.run.summary import is_empty
 from spanlock.workflow.flow import Flow
 from spanlock.workflow.history import History, continues
 from spanlock.workflow.task import Task
-from spanlock.workflow.updating import require_real_tokens
 from spanlock.workflow.variation import tools_known_in
 
 
@@ -123,7 +122,7 @@ class Case:
             flow.privacy.rules,
             self.re_record(),
             is_recording=task.records,
-            reuse=flow.reuse() or flow.token_guard(),
+            reuse=flow.reuse(),
         )
 
     def _end(self, error: BaseException | None) -> None:
@@ -138,8 +137,6 @@ class Case:
                 pytest.fail(
                     "This run was stopped, so that the test can start again.", pytrace=False
                 )
-        elif reuse := self.block.session.reuse:
-            require_real_tokens(reuse.reused)
         if self.block.session.was_interrupted and isinstance(error, Exception | None):
             raised = f"\nThe agent then raised {type(error).__name__}." if error else ""
             raise pytest.fail.Exception(f"{self.judge()}{raised}", pytrace=False) from None

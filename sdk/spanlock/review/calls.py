@@ -1,13 +1,13 @@
 """Every change in what was called: tools, retrievals, blocks and HTTP exchanges."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import chain
 
 from spanlock.comparison.comparator import Comparator, could_show
 from spanlock.comparison.effects import may_be_effect
 from spanlock.comparison.failures import has_failed
-from spanlock.comparison.network import compared_exchanges, maker_of, other_order
+from spanlock.comparison.network import compared_exchanges, other_order
 from spanlock.comparison.steps import other_pause
 from spanlock.comparison.writes import compared_writes, path_in
 from spanlock.review.change import Change, Edit, Line, Section, Sign
@@ -44,7 +44,7 @@ class CallChanges:
                 *self._other_fate(old, new),
                 *self._other_pause(old, new),
             ]:
-                yield from () if self._follows_from_its_tool(old, new) else decided
+                yield from decided
             else:
                 alike.append((old, new))
                 yield from self._other_result(
@@ -156,25 +156,6 @@ class CallChanges:
                     edit = self._in_its_call(joined(edits), old, new)
                     yield Change(self._section(old, new), _subject(old), verb, edit)
                     return
-
-    def _follows_from_its_tool(self, old: Step, new: Step) -> bool:
-        """For a request: whether all that changed in it is listed among its tool's arguments."""
-        if not old.is_on_network or _fate(old) != _fate(new):
-            return False
-        tool = maker_of(old, self._comparator.expected)
-        if tool is None or (partner := self._partners.get(tool)) is None:
-            return False
-        if self._section(old, new) == "effect" != self._section(tool, partner):
-            return False
-        swaps = self._swaps(old, new)
-        return bool(swaps) and swaps <= self._swaps(tool, partner)
-
-    def _swaps(self, old: Step, new: Step) -> Counter[tuple[str, ...]]:
-        """What was taken out of the arguments and put in, in whichever fields."""
-        return Counter(
-            tuple(line.sign + line.text[line.start : line.end] for line in edit.lines)
-            for edit in value_edits(self._data(old), self._data(new))
-        )
 
     def _in_its_call(self, edit: Edit, old: Step, new: Step) -> Edit:
         """The arguments that stayed say which call this is, but are no part of the change."""

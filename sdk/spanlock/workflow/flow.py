@@ -24,7 +24,7 @@ from spanlock.grade.results import RECORD, REPLAY, CaseResult
 from spanlock.grade.usage import Prices, spending_of
 from spanlock.pin.execution import Execution, step_counts
 from spanlock.pin.preflight import needed_level
-from spanlock.pin.reuse import Limits, Reuse
+from spanlock.pin.reuse import Reuse
 from spanlock.review.bundles import changes_of
 from spanlock.review.change import BundleChanges
 from spanlock.run.assertions.grades import shortfalls
@@ -148,13 +148,6 @@ class Flow:
         if (update := task.update) is None:
             return None
         return Reuse(old, update.paid, update.limits, task.plan, task.options, self.privacy.rules)
-
-    def token_guard(self) -> Reuse | None:
-        """For a recording in a process that replays too. It has no answers to give again."""
-        task = self.task
-        if not (task.records and task.plan.network):
-            return None
-        return Reuse(None, (), Limits(), task.plan, task.options, self.privacy.rules)
 
     @property
     def breaks_stored_assertions(self) -> bool:

@@ -47,8 +47,12 @@ class Update:
     must_restart: bool = False
 
     def note(self, reused: Reused, run: Run) -> None:
-        self.must_restart = False
-        require_real_tokens(reused)
+        if host := reused.left_over_for:
+            self.must_restart = False
+            raise SpanlockError(
+                f"A request to {host} holds a token that a replay gave, so it was not sent and "
+                "nothing is recorded. Make the client that keeps the token inside each test."
+            )
         self.limits, self.must_restart = reused.limits, reused.must_restart
         self.holds_old_answers |= reused.from_bundle
         self.paid.append(run)
@@ -62,14 +66,6 @@ class Update:
         cost.had_old_ids = bool(reused.limits.expired)
         ran = Counter(step.name for step in run.steps if _ran_here(step)) - Counter(reused.tools)
         cost.tools_ran = dict(Counter(cost.tools_ran) + ran)
-
-
-def require_real_tokens(reused: Reused) -> None:
-    if host := reused.left_over_for:
-        raise SpanlockError(
-            f"A request to {host} holds a token that a replay gave, so it was not sent and "
-            "nothing is recorded. Make the client that keeps the token inside each test."
-        )
 
 
 def cost_of_replay(expected: Run, plan: Plan) -> UpdateCost:
