@@ -40,7 +40,7 @@ def figures(folder: Path, quick: bool) -> Iterator[Figure]:
         floor, theirs = best_of(
             1 if quick else 200, partial(_floor, folder / "short.parquet"), taped
         )
-        work = f"A whole offline test: the floor of {_SHORT} turns"
+        work = f"A whole offline test: {_SHORT} turns' floor, without spanlock"
         yield Figure(work=work, ours=floor, peer=_CASSETTER, theirs=theirs)
 
         turns, few = (2, 4) if quick else (20, 100)
@@ -60,9 +60,8 @@ def _floor(bundle: Path) -> float:
     client = mock_client(_SHORT)
 
     def test() -> None:
-        pq.ParquetFile(pa.BufferReader(bundle.read_bytes()), pre_buffer=False).read(
-            use_threads=False
-        )
+        file = pq.ParquetFile(pa.BufferReader(bundle.read_bytes()), pre_buffer=False)
+        file.read(use_threads=False)
         converse(client, _SHORT)
 
     return cpu_seconds(test)

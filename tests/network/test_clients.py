@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import http.cookiejar
+import io
 import socket
 import urllib.error
 import urllib.request
@@ -159,9 +160,31 @@ def upload_from_a_generator(url, data):
     return requests.post(url, data=iter([data[:2], data[2:]])).json()
 
 
+def through_one_buffer(data):
+    file, buffer = io.BytesIO(data), bytearray(2)
+    while size := file.readinto(buffer):
+        yield memoryview(buffer)[:size]
+
+
+def upload_a_buffer_with_requests(url, data):
+    return requests.post(url, data=through_one_buffer(data)).json()
+
+
+def upload_a_buffer_with_httpx(url, data):
+    headers = {"content-length": str(len(data))}
+    return httpx.post(url, content=through_one_buffer(data), headers=headers, verify=False).json()
+
+
 @pytest.mark.parametrize(
     "upload",
-    [upload_with_requests, upload_with_httpx, upload_with_aiohttp, upload_from_a_generator],
+    [
+        upload_with_requests,
+        upload_with_httpx,
+        upload_with_aiohttp,
+        upload_from_a_generator,
+        upload_a_buffer_with_requests,
+        upload_a_buffer_with_httpx,
+    ],
 )
 def test_uploads_match_by_content_whatever_their_boundary(upload, service, tmp_path):
     bundle, _ = offline(partial(upload, service.url, b"%PDF\xff1"), service, tmp_path)

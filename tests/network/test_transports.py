@@ -283,6 +283,37 @@ def test_a_transport_may_fetch_a_token_or_reach_an_allowed_host(client, errand, 
     assert [request.path for request in service.received] == ["/side", "/after"]
 
 
+def test_a_transports_log_and_what_it_sends_later_are_not_the_call(service, tmp_path):
+    later = []
+
+    async def report():
+        await asyncio.sleep(0)
+        async with httpx.AsyncClient(verify=False) as client:
+            await client.post(f"{service.url}/usage")
+
+    class Transport(httpx.AsyncHTTPTransport):
+        async def handle_async_request(self, request):
+            log.sendto(b"asking", log.getsockname())
+            response = await super().handle_async_request(request)
+            later.append(asyncio.create_task(report()))
+            return response
+
+    async def work():
+        async with httpx.AsyncClient(transport=Transport(verify=False)) as own:
+            client = AsyncOpenAI(base_url=service.url, api_key="-", http_client=own)
+            await client.chat.completions.create(model="m", messages=user("Hi."))
+        await later.pop()
+
+    service.gives(chat("Hello."))
+    with socket.socket(type=socket.SOCK_DGRAM) as log:
+        log.bind(("127.0.0.1", 0))
+        bundle = stored(captured(lambda: asyncio.run(work()))[0], tmp_path)
+        service.received.clear()
+        with replay(bundle, pin="model"):
+            asyncio.run(work())
+    assert [request.path for request in service.received] == ["/usage"]
+
+
 def paying(url, retries, **options):
     def work():
         with requests.Session() as session:

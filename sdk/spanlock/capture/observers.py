@@ -48,7 +48,7 @@ from spanlock.run.objects import to_json
 from spanlock.run.step import APPROVAL, PAUSE
 from spanlock.run.values.reading import read_value
 from spanlock.wire.table import watch_clients
-from spanlock.wire.tap import Tap, token_urls
+from spanlock.wire.tap import Tap, held_call
 
 
 class _WireObserver:
@@ -57,15 +57,15 @@ class _WireObserver:
     def wants(self, method: str, url: str, headers: Mapping[str, str], *, is_local: bool) -> bool:
         if not is_local and any(block.network for block in open_blocks):
             return True
-        if not is_local and token_urls.get() is not None and self.answers():
+        if not is_local and held_call() and self.answers():
             return True
         return bool(open_blocks) and may_be_to_a_provider(method, url, headers, is_local=is_local)
 
     def tap(self, request: Request, client: str, *, only_providers: bool = False) -> Tap | None:
         if is_a_providers_call(request):
             return _tap(request, client, blocks_here(), open_blocks)
-        if (urls := token_urls.get()) is not None and is_for_a_token(request):
-            urls.add(request.url)
+        if (call := held_call()) and is_for_a_token(request):
+            call.token_urls.add(request.url)
         address = address_of(request.url)
         watching = [
             one for one in open_blocks if one.network and not is_allowed(address, one.allow)

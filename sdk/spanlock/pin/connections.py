@@ -21,7 +21,7 @@ from spanlock.protocols.traffic import (
     is_allowed,
     needs_a_lookup,
 )
-from spanlock.wire.tap import addressee, is_nested, is_test_client, token_urls
+from spanlock.wire.tap import addressee, held_call, is_nested, is_test_client
 
 _is_pairing = ContextVar("spanlock.socketpair", default=False)
 """On Windows an event loop wakes itself through a pair of loopback sockets."""
@@ -40,8 +40,8 @@ def refusal(journal: Journal, host: str, port: object = None) -> str | None:
 
 def _is_offline(journal: Journal) -> bool:
     """A custom transport runs in a replay, and may send a provider's call by any means."""
-    urls = token_urls.get()
-    has_a_call = urls is not None and addressee.get() not in urls
+    call = held_call()
+    has_a_call = call is not None and addressee.get() not in call.token_urls
     return journal.plan.is_offline or (has_a_call and journal.answers_every_provider)
 
 
@@ -130,7 +130,9 @@ def _guarded_lookup(resolve: Callable[..., Any]) -> Callable[..., Any]:
 def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(connection: socket.socket, *args: Any) -> Any:
         journal, address = active_journal(), args[-1]
-        if journal and not _is_pairing.get():
+        # A datagram, such as a log's line, cannot be a call to a model.
+        is_a_datagram = getattr(connection, "type", None) == socket.SOCK_DGRAM
+        if journal and (journal.plan.is_offline or not is_a_datagram) and not _is_pairing.get():
             target = _target(address)
             if reason := refusal(journal, *target):
                 raise ConnectionRefusedError(reason)
@@ -150,7 +152,7 @@ def _guarded_sending(method: Callable[..., Any]) -> Callable[..., Any]:
         if journal and is_held and _is_offline(journal) and args != (_WAKE_UP,):
             target = _reached_by(connection, journal)
             if target and (reason := refusal(journal, *target)):
-                if token_urls.get() is not None:  # httpcore would go on to wait for a response.
+                if held_call():  # httpcore would go on to wait for a response.
                     with suppress(OSError, TypeError):
                         socket.socket.shutdown(connection, socket.SHUT_RDWR)
                 raise ConnectionResetError(reason)

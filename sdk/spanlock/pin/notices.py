@@ -20,7 +20,8 @@ class Refusal(Kind):
     TRANSPORT_CONNECTION = (
         "a connection to {0} was refused, as a custom transport made it while it had a call to "
         "the pinned model",
-        'Send the call through httpx.HTTPTransport. If this is something else, add allow="{0}".',
+        "Send the call through httpx.HTTPTransport. Only if this is not the model's provider, "
+        'add allow="{0}".',
     )
     UNSUPPORTED = (
         "{} cannot be answered from a bundle",

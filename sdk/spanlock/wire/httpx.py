@@ -5,7 +5,7 @@ A transport that wraps the library's own is the application's code: it runs, and
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, partial
 from types import ModuleType
@@ -22,10 +22,10 @@ from spanlock.wire.tap import (
     Observer,
     Tap,
     going_to,
+    holding_a_call,
     is_nested,
     request_body,
     taps_below,
-    token_urls,
 )
 
 _APPLICATIONS = frozenset({"ASGITransport", "WSGITransport", "_TestClientTransport"})
@@ -110,12 +110,14 @@ class _Transport:
         """None for one that is not wanted."""
         if not self._is_wanted(request, headers := dict(request.headers.items())):
             return None
-        return _request(request, headers, request.read() if self._may_read(headers) else None)
+        return _request(
+            request, headers, self._readable(request).read() if self._may_read(headers) else None
+        )
 
     async def _seen_async(self, request: Any) -> Request | None:
         if not self._is_wanted(request, headers := dict(request.headers.items())):
             return None
-        content = await request.aread() if self._may_read(headers) else None
+        content = await self._readable(request).aread() if self._may_read(headers) else None
         return _request(request, headers, content)
 
     def _answered(self, request: Any, tap: Tap) -> Any:
@@ -139,6 +141,12 @@ class _Transport:
     def _is_wanted(self, request: Any, headers: dict[str, str]) -> bool:
         is_local = not self._kinds.isdisjoint(_APPLICATIONS)
         return self._observer.wants(request.method, str(request.url), headers, is_local=is_local)
+
+    def _readable(self, request: Any) -> Any:
+        """httpx joins a body's pieces only at its end, when a reused buffer holds just the last."""
+        if not hasattr(request, "_content"):
+            request.stream = _in(self._library, _Copied)(request.stream, bytearray())
+        return request
 
     def _may_read(self, headers: dict[str, str]) -> bool:
         if "transfer-encoding" in headers:
@@ -236,13 +244,12 @@ class _Ran:
 def _watching_below(providers_call: Request | None) -> Iterator[list[Tap]]:
     outer, taps = taps_below.get(), list[Tap]()
     tokens = taps_below.set(taps), _in_providers_call.set(providers_call is not None)
-    urls = token_urls.set(set() if providers_call else token_urls.get())
     try:
-        yield taps
+        with holding_a_call() if providers_call else nullcontext():
+            yield taps
     finally:
         taps_below.reset(tokens[0])
         _in_providers_call.reset(tokens[1])
-        token_urls.reset(urls)
         if outer is not None:
             outer += taps
 
@@ -311,7 +318,7 @@ class _Copied:
     def _kept(self, data: bytes) -> bytes:
         if len(self._copy) <= MAX_BODY_BYTES:
             self._copy += data
-        return data
+        return bytes(data)  # The caller may fill the same buffer again.
 
 
 class _Stubbed:

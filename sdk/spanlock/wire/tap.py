@@ -18,13 +18,35 @@ is_test_client: ContextVar[bool] = ContextVar("spanlock.test_client", default=Fa
 """Whether a connection is a test client's, to the application's own routes."""
 taps_below: ContextVar[list["Tap"] | None] = ContextVar("spanlock.taps_below", default=None)
 """While a custom transport has a request: the calls that it has made for it."""
-token_urls: ContextVar[set[str] | None] = ContextVar("spanlock.token_urls", default=None)
-"""While a custom transport has a call to a provider, else None: where it has asked for tokens.
-
-Whatever else it sends unwatched could be that call in another form.
-"""
+_held_call: ContextVar["HeldCall | None"] = ContextVar("spanlock.held_call", default=None)
 addressee: ContextVar[str] = ContextVar("spanlock.addressee", default="")
 """The URL of a request that goes out unwatched, which tells whom a pooled connection reaches."""
+
+
+class HeldCall:
+    """A call to a provider, while a custom transport has it.
+
+    Whatever the transport sends unwatched meanwhile could be that call in another form.
+    """
+
+    def __init__(self) -> None:
+        self.token_urls: set[str] = set()
+        self.is_over = False
+
+
+@contextmanager
+def holding_a_call() -> Iterator[None]:
+    token = _held_call.set(call := HeldCall())
+    try:
+        yield
+    finally:
+        call.is_over = True  # A task that began meanwhile keeps its copy of the context.
+        _held_call.reset(token)
+
+
+def held_call() -> HeldCall | None:
+    call = _held_call.get()
+    return None if call is None or call.is_over else call
 
 
 class Tap:
@@ -175,7 +197,8 @@ def request_body(body: object, headers: Mapping[str, str]) -> bytes | None:
 def as_it_goes_out(body: Any, copy: bytearray) -> Iterator[bytes]:
     """A body that can be read only once, from an iterator or from what has `read`."""
     for piece in iter(lambda: body.read(1 << 16) or None, None) if hasattr(body, "read") else body:
-        data = piece.encode() if isinstance(piece, str) else piece
+        # The caller may fill the same buffer again.
+        data = piece.encode() if isinstance(piece, str) else bytes(piece)
         if len(copy) <= MAX_BODY_BYTES:
             copy += data
         yield data
