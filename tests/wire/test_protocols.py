@@ -491,39 +491,6 @@ def test_history_that_lost_its_signature_differs_but_another_signature_does_not(
     assert found(spanlock.compare(sending(signature="one"), sending()))[:2] == (0, "prompt")
 
 
-def with_history(name, arguments, result, call_id="call_1"):
-    call = {"name": "weather", "arguments": arguments}
-    turns = {
-        "chat": [{"role": "assistant", "tool_calls": [{"id": call_id, "function": call}]}, {"role": "tool", "tool_call_id": "call_1", "content": result}],
-        "responses": [{"type": "function_call", "call_id": call_id, **call}, {"type": "function_call_output", "call_id": "call_1", "output": result}],
-        "anthropic": [
-            {"role": "assistant", "content": [{"type": "tool_use", "id": call_id, "name": "weather", "input": arguments}]},
-            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "call_1", "content": result}]},
-        ],
-    }[name]  # fmt: skip
-    return {"model": "m", "max_tokens": 9, "input" if name == "responses" else "messages": turns}
-
-
-@pytest.mark.parametrize("name", ["chat", "responses", "anthropic"])
-@pytest.mark.parametrize("result", [{"rain": True}, [{"rain": True}], []], ids=json.dumps)
-def test_history_that_a_provider_would_refuse_does_not_replay(name, result, provider, tmp_path):
-    def sending(*history):
-        body = with_history(name, *history)
-        return lambda: httpx.post(provider.url + APIS[name].path, json=body, verify=False).json()
-
-    right, wrong = (json.dumps(ARGUMENTS), ARGUMENTS)[:: -1 if name == "anthropic" else 1]
-    provider.gives(APIS[name].response)
-    bundle = stored(captured(sending(right, json.dumps(result)))[0], tmp_path, "full")
-    assert replayed(bundle, sending(right, json.dumps(result, indent=1)), provider)
-    for history, named in [
-        ((right, result), "result_type"),
-        ((wrong, json.dumps(result)), "arguments_type"),
-        ((right, json.dumps(result), None), "call_id"),
-    ]:
-        with pytest.raises(spanlock.ReplayError, match=named):
-            replayed(bundle, sending(*history), provider)
-
-
 def test_a_parameter_is_ignored_by_its_usual_name_in_any_protocol(provider):
     def with_limit(tokens, model="m"):
         provider.gives(chat("Hello.") | {"model": model})

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from spanlock.protocols import form
 from spanlock.protocols.answer import Answer, is_call, text_of
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.protocol import (
@@ -14,7 +15,6 @@ from spanlock.protocols.protocol import (
     json_or_text,
     keep_event,
     note_signature,
-    note_unless_text,
 )
 from spanlock.protocols.streams import Event, merge
 from spanlock.run import message as kinds
@@ -69,6 +69,23 @@ class Anthropic(Protocol):
             messages = [messages[0] | {"among": "messages"}, *messages[1:]]
         items += messages
         return ParsedRequest(body.take_text("model"), items, [*map(self.definition, tools)], body)
+
+    def form_of_request(self, body: Mapping[str, Json]) -> Iterator[str]:
+        for tool in listed(body.get("tools")):
+            if dig(tool, "type") in (None, "custom") and dig(tool, "input_schema") is None:
+                yield "a tool has no input_schema"
+
+    def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
+        yield from form.of_role(item.get("role"), "system", "user", "assistant")
+        yield from form.of_blocks(item.get("content"))
+        blocks = listed(item.get("content"))
+        calls = [block for block in blocks if dig(block, "type") == "tool_use"]
+        results = [block for block in blocks if dig(block, "type") == "tool_result"]
+        yield from form.of_call_ids([call.get("id") for call in calls])
+        for call in calls:
+            yield from form.of_arguments(call.get("input"), dict)
+        for result in results:
+            yield from form.of_result(result.get("content"))
 
     def read_message(self, item: Json) -> Message:
         fields = Fields(item)
@@ -154,8 +171,7 @@ class Anthropic(Protocol):
         if kind.endswith("tool_result"):
             call_id, failed = fields.take_text("tool_use_id"), fields.take("is_error") is True
             if kind == "tool_result":
-                note_unless_text(fields, value := fields.take("content"))
-                return self.result_part(value, call_id, fields, failed=failed)
+                return self.result_part(fields.take("content"), call_id, fields, failed=failed)
             failed = failed or str(dig(fields, "content", "type")).endswith("_error")
             return self.whole_part(kinds.HOSTED_RESULT, fields, id=call_id, failed=failed)
         if kind in ("image", "document"):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from spanlock.protocols import form
 from spanlock.protocols.answer import Answer, is_call, text_of
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.protocol import (
@@ -18,7 +19,7 @@ from spanlock.protocols.protocol import (
 from spanlock.protocols.streams import Event, merge
 from spanlock.run import message as kinds
 from spanlock.run.canonical import Json
-from spanlock.run.lookup import dig
+from spanlock.run.lookup import dig, listed
 from spanlock.run.message import Message, Part
 
 _OTHER_ENDINGS = ("stop_sequence", "guardrail_intervened", "content_filtered")
@@ -56,6 +57,15 @@ class BedrockConverse(Protocol):
         body.put_back("toolChoice", config.take("toolChoice"))
         body.put_back("toolConfig", dict(config))
         return ParsedRequest("", [*items, *body.take_list("messages")], tools, body)
+
+    def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
+        yield from form.of_blocks(item.get("content"))
+        calls = _under("toolUse", item)
+        yield from form.of_call_ids([dig(call, "toolUseId") for call in calls])
+        for call in calls:
+            yield from form.of_arguments(dig(call, "input"), dict)
+        if _under("toolResult", item) and _under("toolResult", before):
+            yield form.SPLIT_RESULTS
 
     def read_message(self, item: Json) -> Message:
         fields = Fields(item)
@@ -155,6 +165,10 @@ class BedrockNova(BedrockConverse):
 
     def to_events(self, whole: Json, request: Mapping[str, Json]) -> Iterator[Event]:
         return (Event("", {name: data}) for name, data in super().to_events(whole, request))
+
+
+def _under(key: str, message: Json) -> list[Json]:
+    return [block[key] for block in listed(dig(message, "content")) if dig(block, key)]
 
 
 def _written(answer: Answer, part: Part, position: int) -> Json:

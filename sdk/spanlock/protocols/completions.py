@@ -32,6 +32,10 @@ class Completions(OpenAIChat):
         ]
         return ParsedRequest(body.take_text("model"), items, [], body)
 
+    def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
+        """Its items are made here."""
+        return iter(())
+
     def read_choice(self, choice: Fields) -> Message:
         return self.message("assistant", [self.part(TEXT, choice.take_text("text"))])
 
@@ -64,12 +68,15 @@ class BedrockText(Protocol):
         return isinstance(first(body, "prompt", "inputText", "message"), str)
 
     def read_request(self, body: Fields) -> ParsedRequest:
-        field = next(key for key in ("prompt", "inputText", "message") if key in body)
-        text = body.take(field)
-        if field == "inputText":
+        is_grouped = "inputText" in body
+        text = body.take("prompt", "inputText", "message")
+        if is_grouped:
             body.lift_settings("textGenerationConfig", beside=set())
-        body.put_back("prompt_field", "" if field == "prompt" else field)  # A model reads only one.
         return ParsedRequest("", [text], [], body)
+
+    def form_of_request(self, body: Mapping[str, Json]) -> Iterator[str]:
+        """A model reads only one of the three."""
+        return (f"the prompt is under {key}" for key in ("inputText", "message") if body.get(key))
 
     def read_message(self, item: Json) -> Message:
         return self.message("user", [self.part(TEXT, item)])

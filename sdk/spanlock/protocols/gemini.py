@@ -1,8 +1,9 @@
 """Google's Gemini API, direct and on Vertex."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+from spanlock.protocols import form
 from spanlock.protocols.answer import Answer, is_call, text_of
 from spanlock.protocols.fields import Fields, Volatile, without_empties
 from spanlock.protocols.protocol import (
@@ -20,9 +21,12 @@ from spanlock.run.message import REASONING, Message, Part
 
 _BLOCKED = ("SAFETY", "RECITATION", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "OTHER")
 _MODEL = r"/(?:models|tunedModels|endpoints)/(?P<model>[^/:]+)"
+_NO_SIGNATURES = ("skip_thought_signature", "c2tpcF90aG91Z2h0X3NpZ25hdHVy")
+"""How the value begins that switches the check off, as it is and in base 64."""
 _TOP_LEVEL = frozenset(
     {"model", "contents", "tools", "labels", "store", "systemInstruction", "system_instruction"}
     | {"toolConfig", "tool_config", "safetySettings", "safety_settings", "serviceTier"}
+    | {"service_tier"}
     | {"cachedContent", "cached_content", "modelArmorConfig", "generateContentRequest"}
 )
 
@@ -35,7 +39,7 @@ class Gemini(Protocol):
     non_model_route = _MODEL + r":(?:countTokens|computeTokens)$|/cachedContents$"
     needs_call_ids = False
     usual_finish_reasons = ("STOP", "STOP")
-    in_request = Volatile("labels serviceTier")
+    in_request = Volatile("labels serviceTier service_tier")
     in_block = Volatile("*.confidenceScores *.apiKeyString")
     in_response = Volatile(
         "responseId createTime usageMetadata candidates.index candidates.avgLogprobs "
@@ -57,6 +61,26 @@ class Gemini(Protocol):
                 self.whole_part(kinds.TOOL_DEFINITION, tool[key], key) for key in sorted(tool)
             ]
         return ParsedRequest(body.take_text("model"), items, tools, body)
+
+    def form_of_request(self, body: Mapping[str, Json]) -> Iterator[str]:
+        if dig(body, "contents", 0, "role") == "system":
+            yield "the instructions are among the contents"
+
+    def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
+        yield from form.of_role(item.get("role"), None, "system", "user", "model", "tool")
+        for call in _under("functionCall", item):
+            yield from form.of_arguments(call.get("args") or {}, dict)
+        if results := _under("functionResponse", item):
+            if _under("functionResponse", before):
+                yield form.SPLIT_RESULTS
+            have_ids = any(call.get("id") for call in _under("functionCall", before))
+            if have_ids and not all(result.get("id") for result in results):
+                yield "a result lacks its call's id"
+            if not all(isinstance(result.get("response"), dict) for result in results):
+                yield "a result is not an object"
+        for signature in _under("thoughtSignature", item):
+            if str(signature).startswith(_NO_SIGNATURES):
+                yield "a signature is the one that stands for none"
 
     def read_message(self, item: Json) -> Message:
         fields = Fields(item)
@@ -151,6 +175,11 @@ class Gemini(Protocol):
         if fields.keys() <= {SIGNED}:
             return self.part(kinds.TEXT, "", fields)
         return self.whole_part(kinds.OTHER, fields)
+
+
+def _under(key: str, content: Json) -> list[Json]:
+    parts = map(_camel_cased, listed(dig(content, "parts")))
+    return [part[key] for part in parts if key in part]
 
 
 def _camel_cased(data: Json) -> Fields:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
+from spanlock.protocols import form
 from spanlock.protocols.answer import Answer, is_call, joined_text
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.openai_chat import OpenAIChat
 from spanlock.protocols.protocol import ParsedRequest, ParsedResponse
 from spanlock.protocols.streams import Event, merge
 from spanlock.run.canonical import Json
+from spanlock.run.lookup import dig
 from spanlock.run.message import MEDIA, REASONING, TEXT, Message
 
 _TOP_LEVEL = frozenset(
@@ -23,7 +25,7 @@ class Ollama(OpenAIChat):
     framing = "lines"
     streams_by_default = True
     streamed_keys = frozenset({"content", "thinking", "response"})
-    needs_call_ids = arguments_are_text = False
+    needs_call_ids = False
     usual_finish_reasons = ("stop", "stop")
     in_request = Volatile("stream keep_alive")
     in_block = Volatile("*.index")
@@ -46,6 +48,10 @@ class Ollama(OpenAIChat):
         message = super().read_message(fields)
         pictures = [self.part(MEDIA, {"image": image}) for image in images]
         return Message(message.role, (*message.parts, *pictures), message.name)
+
+    def form_of_calls(self, calls: list[Json]) -> Iterator[str]:
+        for call in calls:
+            yield from form.of_arguments(dig(call, "function", "arguments"), dict)
 
     def take_reasoning(self, fields: Fields) -> str:
         return fields.take_text("thinking")

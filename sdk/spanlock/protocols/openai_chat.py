@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
+from spanlock.protocols import form
 from spanlock.protocols.answer import Answer, is_call, joined_text, text_of
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.protocol import (
     BEDROCK_INVOKE,
+    SIGNED,
     ParsedRequest,
     ParsedResponse,
     Protocol,
     keep_event,
     note_signature,
-    note_unless_text,
 )
 from spanlock.protocols.streams import Event, merge
 from spanlock.run import message as kinds
@@ -35,11 +36,10 @@ class OpenAIChat(Protocol):
         {"content", "text", "refusal", "arguments", "input", "transcript", "data"}
         | {"reasoning", "reasoning_content", "summary", "signature"}
     )
-    arguments_are_text = True
     in_request = BOOKKEEPING + "usage"
     in_block = Volatile(
         "cache_control index *.index channel *signature reasoning_details.id "
-        "reasoning_details.data audio.expires_at"
+        "reasoning_details.data audio.expires_at parsed function.parsed_arguments"
     )
     in_response = Volatile(
         "id object created usage usage_breakdown system_fingerprint service_tier obfuscation p "
@@ -56,12 +56,42 @@ class OpenAIChat(Protocol):
         tools = [self._definition(Fields(tool)) for tool in body.take_list("tools", "functions")]
         return ParsedRequest(body.take_text("model"), body.take_list("messages"), tools, body)
 
+    def form_of_request(self, body: Mapping[str, Json]) -> Iterator[str]:
+        for tool in listed(body.get("tools")):
+            kind = dig(tool, "type")
+            if not kind:
+                yield "a tool has no type"
+            elif kind == "function" and not dig(tool, kind):
+                yield "a tool's fields are not under function"
+            if dig(tool, "function", "input_schema"):
+                yield "a tool's schema is under input_schema"
+
+    def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
+        role, calls = item.get("role"), listed(item.get("tool_calls"))
+        yield from form.of_role(role, "system", "developer", "user", "assistant", "tool")
+        yield from (form.of_result if role == "tool" else form.of_blocks)(item.get("content"))
+        if role == "assistant" and dig(before, "tool_calls"):
+            yield "a message stands between calls and their results"
+        if item.get("tool_calls") == []:
+            yield "a list of calls is empty"
+        for detail in listed(item.get("reasoning_details")):
+            if dig(detail, "type") == "reasoning.encrypted" and not dig(detail, "data"):
+                yield "encrypted reasoning has no data"
+        yield from self.form_of_calls(calls)
+
+    def form_of_calls(self, calls: list[Json]) -> Iterator[str]:
+        yield from form.of_call_ids([call.get("id") for call in calls])
+        for call in calls:
+            if not call.get("type"):
+                yield "a call has no type"
+            if call.get("type") != "custom":
+                yield from form.of_arguments(dig(call, "function", "arguments"), str)
+
     def read_message(self, item: Json) -> Message:
         fields = Fields(item)
         role = fields.take_text("role") or "assistant"
         if role in ("tool", "function"):
             value, call_id = fields.take("content"), fields.take_text("tool_call_id")
-            note_unless_text(fields, value)
             return Message("tool", (self.result_part(value, call_id, fields),))
         parts = []
         if thought := self.take_reasoning(fields):
@@ -190,6 +220,8 @@ class OpenAIChat(Protocol):
         call.drop("type", "function")
         call.put_back("function", function)
         call.take("id (earlier)")
+        if _has_a_signature(call):
+            call[SIGNED] = True
         return self.call_part(name, arguments, call.take_text("id"), call)
 
     def _executed(self, tool: Fields) -> list[Part]:
@@ -232,3 +264,10 @@ def written_message(answer: Answer, choice: Message) -> dict[str, Json]:
 def written_finish(answer: Answer, choice: Message) -> str:
     usual = "tool_calls" if any(map(is_call, choice.parts)) else "stop"
     return answer.ending(usual, "length", "content_filter")
+
+
+def _has_a_signature(data: Json) -> bool:
+    """Each gateway has a place of its own for it."""
+    return isinstance(data, dict) and any(
+        (key.endswith("signature") and item) or _has_a_signature(item) for key, item in data.items()
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from spanlock.protocols import form
 from spanlock.protocols.answer import Answer, is_call, text_of
 from spanlock.protocols.fields import Fields, Volatile
 from spanlock.protocols.openai_chat import BOOKKEEPING
@@ -11,7 +12,6 @@ from spanlock.protocols.protocol import (
     Protocol,
     keep_event,
     note_signature,
-    note_unless_text,
 )
 from spanlock.protocols.streams import Event
 from spanlock.run import message as kinds
@@ -32,6 +32,7 @@ _ASKS = ("input", "prompt", "instructions", "previous_response_id", "conversatio
 _ARGUMENTS = (
     "arguments", "input", "action", "actions", "operation", "code", "queries", "revised_prompt",
 )  # fmt: skip
+_TEXTS = ("input_text", "output_text", "text")
 _PROGRESS = frozenset(
     {"added", "delta", "done", "in_progress", "completed", "failed", "searching", "interpreting"}
     | {"generating", "partial_image"}
@@ -50,9 +51,10 @@ class OpenAIResponses(Protocol):
     routes = (r"/responses$",)
     non_model_route = r"/responses/(?:input_tokens|compact)$|/conversations(?:/[^/]+/items)?$"
     usual_finish_reasons = ("completed", "completed")
-    arguments_are_text = True
     in_request = BOOKKEEPING
-    in_block = Volatile("id status logprobs authorization headers created_by")
+    in_block = Volatile(
+        "id status logprobs authorization headers created_by parsed parsed_arguments"
+    )
     in_response = BOOKKEEPING + (
         "id object created_at completed_at usage tool_usage billing output_text user_id *_scores "
         "*.content_filter_offsets"
@@ -71,6 +73,37 @@ class OpenAIResponses(Protocol):
         items += listed(body.take("input", "items"))
         tools = [self.definition(Fields(tool)) for tool in body.take_list("tools")]
         return ParsedRequest(body.take_text("model"), items, tools, body)
+
+    def form_of_request(self, body: Mapping[str, Json]) -> Iterator[str]:
+        if not all(dig(tool, "type") for tool in listed(body.get("tools"))):
+            yield "a tool has no type"
+        if body.get("store") is False and (
+            body.get("previous_response_id") or any(map(_is_stored, listed(body.get("input"))))
+        ):
+            yield "it refers to what the provider stores, with store off"
+
+    def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
+        kind, content = item.get("type") or "message", item.get("content")
+        if kind == "message" and isinstance(content, list):
+            usual = "output_text" if item.get("role") == "assistant" else "input_text"
+            for block in content:
+                if (its := dig(block, "type")) != usual and its in _TEXTS:
+                    yield f"a block of type {its} is in a message of role {item.get('role')}"
+            yield from form.of_blocks(content)
+        elif kind == "reasoning":
+            if item.get("summary") is None:
+                yield "reasoning has no summary"
+            if not first(item, "id", "encrypted_content"):
+                yield "reasoning has no id"
+        elif kind == "function_call":
+            yield from form.of_call_ids([item.get("call_id")])
+            yield from form.of_arguments(item.get("arguments"), str)
+            if item.get("id") and item["id"] == item.get("call_id"):
+                yield "a call's id is its call_id"
+        elif kind == "function_call_output":
+            yield from form.of_result(item.get("output"))
+        if dig(before, "type") == "reasoning" and before.get("id") and not item.get("id"):
+            yield "the item after reasoning has no id"
 
     def read_message(self, item: Json) -> Message:
         fields = Fields({"role": "user", "content": item} if isinstance(item, str) else item)
@@ -157,7 +190,7 @@ class OpenAIResponses(Protocol):
             return self.part(kinds.TEXT, block)
         fields = Fields(block)
         kind = fields.take_text("type")
-        if kind in ("input_text", "output_text", "text"):
+        if kind in _TEXTS:
             return self.part(kinds.TEXT, fields.take_text("text"), fields)
         if kind == "refusal":
             return self.part(kinds.TEXT, fields.take_text("refusal"), fields | {"refusal": True})
@@ -192,8 +225,6 @@ class OpenAIResponses(Protocol):
             return [self.whole_part(kinds.HOSTED_RESULT, fields, kind.removesuffix("_output"))]
         if kind.endswith("_output"):
             call_id, failed = fields.take_text("call_id"), fields.get("status") == "failed"
-            if kind == "function_call_output":
-                note_unless_text(fields, fields.get("output"))
             return [
                 self.result_part(fields.take("output", "tools"), call_id, fields, failed=failed)
             ]
@@ -217,6 +248,12 @@ class OpenAIResponses(Protocol):
         call = self.part(kinds.HOSTED_CALL, arguments or {}, name=name)
         failed = fields.get("status") == "failed" or "error" in fields
         return [call, self.whole_part(kinds.HOSTED_RESULT, fields, name, failed=failed)]
+
+
+def _is_stored(item: Json) -> bool:
+    """Whether only its id tells the provider what it holds."""
+    is_a_reference = dig(item, "type") in ("reasoning", "item_reference") and item.get("id")
+    return bool(is_a_reference and not item.get("encrypted_content"))
 
 
 def _is_about_an_item(subject: str, data: dict[str, Json]) -> bool:

@@ -13,7 +13,6 @@ from spanlock.protocols.streams import Event, Framing, merge
 from spanlock.run import message as kinds
 from spanlock.run.canonical import Json, as_data
 from spanlock.run.content import content_of
-from spanlock.run.lookup import dig
 from spanlock.run.message import Message, Part
 
 BEDROCK_INVOKE = r"/model/(?P<model>.+)/(?P<chunks>invoke)(?P<stream>-with-response-stream)?$"
@@ -56,8 +55,6 @@ class Protocol:
     framing: ClassVar[Framing] = "sse"
     streams_by_default: ClassVar[bool] = False
     needs_call_ids: ClassVar[bool] = True
-    arguments_are_text: ClassVar[bool] = False
-    """Whether the history must have a call's arguments as JSON text, and not as an object."""
     result_wrappers: ClassVar[tuple[str, ...]] = ()
     """Where a tool's result must be an object: the keys under which callers put any other."""
     streamed_keys: ClassVar[frozenset[str]] = frozenset()
@@ -81,6 +78,14 @@ class Protocol:
 
     def read_message(self, item: Json) -> Message:
         raise NotImplementedError
+
+    def form_of_request(self, body: Mapping[str, Json]) -> Iterator[str]:
+        """See `form.py`."""
+        return iter(())
+
+    def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
+        """Of one that `read_message` can read, given the item before it."""
+        return iter(())
 
     def read_response(self, body: Fields, request: Mapping[str, Json]) -> ParsedResponse:
         raise NotImplementedError
@@ -129,9 +134,8 @@ class Protocol:
         return Part(kind, content_of(self.in_block.pruned(fields)), name, **labels)
 
     def call_part(self, name: str, arguments: Json, call_id: str, rest: Json = None) -> Part:
-        if arguments in (None, ""):
-            arguments = "{}" if self.arguments_are_text else {}
-        return self.part(kinds.TOOL_CALL, arguments, rest, name=name, id=call_id)
+        value = {} if arguments in (None, "") else arguments
+        return self.part(kinds.TOOL_CALL, value, rest, name=name, id=call_id)
 
     def result_part(self, value: Json, call_id: str, rest: Fields, *, failed: bool = False) -> Part:
         """Its own name stays among the details, since its label gets that of its request."""
@@ -186,13 +190,6 @@ def note_signature(fields: Fields, *keys: str) -> None:
     for key in keys:
         if fields.take(key):
             fields[SIGNED] = True
-
-
-def note_unless_text(fields: Fields, result: Json) -> None:
-    """Data equals its JSON text, but these APIs refuse a result that is not text or blocks."""
-    are_blocks = isinstance(result, list) and all(dig(block, "type") for block in result)
-    if isinstance(result, dict | list) and not (are_blocks and result):
-        fields["result_type"] = "(not text)"
 
 
 def json_or_text(text: str) -> Json:

@@ -1,6 +1,8 @@
 """A request's messages as a prompt. Only those that no earlier request had are read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 import xxhash
@@ -19,11 +21,18 @@ _encode = msgspec.json.Encoder().encode
 _digest, _DIGEST_SIZE = xxhash.xxh3_128_digest, 16
 
 
+class History(NamedTuple):
+    prompt: Link | None = None
+    issuers: tuple[str, ...] = ()
+    """Of the ids in it."""
+    form: frozenset[str] = frozenset()
+
+
 class PromptReader:
     def __init__(self, cache: PromptCache) -> None:
         self._prompt_cache = cache
-        self._known: dict[bytes, tuple[Link | None, tuple[str, ...]]] = {}
-        """By a hash of the items so far: their prompt, and the issuers of the ids in them."""
+        self._known: dict[bytes, History] = {}
+        """By a hash of the items so far."""
         self._calls: dict[str, tuple[str, int]] = {}
         """By id: a requested tool, and its place in its turn."""
 
@@ -36,7 +45,7 @@ class PromptReader:
         protocol: Protocol,
         items: Sequence[Json],
         cleaned: Callable[[Part, list[str]], Part],
-    ) -> tuple[Link | None, list[str]]:
+    ) -> History:
         """`cleaned` adds to a list the issuers of the ids in a part."""
         items = items or [None]
         digests = b"".join(map(_digest, map(_encode, [protocol.name, *items])))
@@ -45,21 +54,22 @@ class PromptReader:
             return _digest(digests[: _DIGEST_SIZE * (count + 1)])
 
         done = next((count for count in range(len(items), 0, -1) if first(count) in self._known), 0)
-        link, known_issuers = self._known[first(done)] if done else (None, ())
-        issuers = list(known_issuers)
+        known = self._known[first(done)] if done else History()
+        link, issuers, form = known.prompt, list(known.issuers), known.form
         turn: list[Message] = []
         for position in range(done, len(items) + 1):
             messages = _messages(protocol, items[position]) if position < len(items) else []
             if turn and (not messages or messages[0].role != turn[-1].role):
                 link = self._prompt_cache.extend(link, self._bound(turn, link))
-                self._known[first(position)] = link, tuple(issuers)
+                self._known[first(position)] = History(link, tuple(issuers), form)
                 turn = []
+            form = form.union(_form(protocol, items, position)) if messages else form
             for message in messages:
                 for sort in _SORTERS:
                     message = sort(message, link.message if link else None)
                 parts = tuple([cleaned(part, issuers) for part in message.parts])
                 turn.append(Message(message.role, parts, message.name))
-        return link, issuers
+        return History(link, tuple(issuers), form)
 
     def _bound(self, turn: list[Message], link: Link | None) -> list[Message]:
         """Where the provider keeps the history, a result comes with no request before it."""
@@ -90,8 +100,6 @@ def _messages(protocol: Protocol, item: Json) -> list[Message]:
         message = protocol.read_message(item)
     except UNKNOWN_SHAPE:
         return [Message("user", (Part(OTHER, content_of(item)),))]
-    if message.parts_of(TOOL_CALL):
-        message = replace(message, parts=tuple(_with_flaws(protocol, one) for one in message.parts))
     if message.role not in ("user", "tool", "function") and message.parts_of(TOOL_RESULT):
         # A result loses its message's role, and no provider takes one from this speaker.
         role = Part(OTHER, content_of({"role": message.role}))
@@ -102,13 +110,7 @@ def _messages(protocol: Protocol, item: Json) -> list[Message]:
     ]
 
 
-def _with_flaws(protocol: Protocol, part: Part) -> Part:
-    """A provider refuses a call in the history for these, which equality would pass over."""
-    if part.type != TOOL_CALL:
-        return part
-    flaws = {"call_id": "(none)"} if protocol.needs_call_ids and not part.id else {}
-    is_text = isinstance(part.content.value, str)
-    if is_text != protocol.arguments_are_text:
-        flaws["arguments_type"] = "text" if is_text else "object"
-    details = (part.details.value if part.details else {}) | flaws
-    return replace(part, details=content_of(details)) if flaws else part
+def _form(protocol: Protocol, items: Sequence[Json], position: int) -> Iterator[str]:
+    with suppress(*UNKNOWN_SHAPE):  # Such an item is compared whole.
+        if isinstance(item := items[position], dict):
+            yield from protocol.form_of_item(item, items[position - 1] if position else None)

@@ -17,6 +17,7 @@ from spanlock.dialects.http.prompts import PromptReader
 from spanlock.dialects.shapes.params import read_usage
 from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.protocols.fields import Fields, without_empties
+from spanlock.protocols.form import of_schemas
 from spanlock.protocols.protocol import SIGNED, UNKNOWN_SHAPE, ParsedResponse, Protocol
 from spanlock.protocols.services import error_type, is_retry
 from spanlock.protocols.streams import read_events
@@ -100,7 +101,7 @@ class HttpReader:
             "headers": compared_headers(request.headers),
             "query": sent.credentials.query(urlsplit(request.url).query),
         }
-        is_read = self._read_body(sent, route or non_model_route_of(path, body), issuers)
+        is_read = self._read_body(sent, route or non_model_route_of(path, body), rest, issuers)
         if route and is_read:
             call.kind = "embedding" if route.protocol.embeds else "model"
             deployment = found[1] if (found := _DEPLOYMENT.search(path)) else ""
@@ -159,7 +160,9 @@ class HttpReader:
         elif not call.is_pending and (begun := self._in_background.pop(str(dig(data, "id")), None)):
             self._read_answer(begun, data, reply)
 
-    def _read_body(self, sent: SentRequest, route: Route | None, issuers: list[str]) -> bool:
+    def _read_body(
+        self, sent: SentRequest, route: Route | None, rest: dict[str, Json], issuers: list[str]
+    ) -> bool:
         if route is None:
             return False
         call, protocol = sent.call, route.protocol
@@ -179,8 +182,11 @@ class HttpReader:
         cleaned = partial(self._cleaned_part, sent)
         tools = Message("tools", tuple([cleaned(part, issuers) for part in asked.tools]))
         call.tools = self._prompt_cache.intern(tools)
-        call.prompt, in_prompt = self._prompts.read(protocol, asked.items, cleaned)
-        issuers += in_prompt
+        history = self._prompts.read(protocol, asked.items, cleaned)
+        call.prompt = history.prompt
+        issuers += history.issuers
+        facts = {*history.form, *protocol.form_of_request(sent.body), *of_schemas(call.params)}
+        rest["form"] = "; ".join(sorted(facts))
         return True
 
     def _read_answer(self, sent: SentRequest, whole: dict[str, Json], reply: Reply) -> bool:
