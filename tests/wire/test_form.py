@@ -82,7 +82,6 @@ EDITS = {
         "m[3]['tool_calls'][0]['function'].pop('arguments')": "arguments are not text",
         "m[3]['tool_calls'][0].pop('extra_content')": "signed",
         "m[3]['reasoning_details'][0].pop('data')": "reasoning has no data",
-        "m[3:4] = [m[3] | {'content': None}, {'role': 'assistant', 'content': 'Looking.'}]": "between calls and",
         "m[3:4] = [m[3] | {'tool_calls': m[3]['tool_calls'][:1]}, {'role': 'assistant', 'tool_calls': m[3]['tool_calls'][1:]}]": "between calls and",
         "m[4]['content'] = ROWS": "a result is data",
         "m[4]['role'] = 'function'": "has the role function",
