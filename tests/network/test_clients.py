@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import http.cookiejar
 import io
+import os
 import socket
 import urllib.error
 import urllib.request
@@ -175,6 +176,41 @@ def upload_a_buffer_with_httpx(url, data):
     return httpx.post(url, content=through_one_buffer(data), headers=headers, verify=False).json()
 
 
+def posted_with_aiohttp(url, body):
+    async def upload():
+        async with aiohttp.ClientSession() as session, session.post(url, data=body) as response:
+            return await response.json()
+
+    return asyncio.run(upload())
+
+
+def upload_a_buffer_with_aiohttp(url, data):
+    async def pieces():
+        for piece in through_one_buffer(data):
+            yield piece
+
+    return posted_with_aiohttp(url, pieces())
+
+
+def upload_a_pipe_with_aiohttp(url, data):
+    reading, writing = os.pipe()
+    os.write(writing, data)
+    os.close(writing)
+    return posted_with_aiohttp(url, os.fdopen(reading, "rb"))
+
+
+def test_a_text_file_can_be_uploaded_from_its_second_line(service, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("name\nada\n")
+
+    def upload():
+        with path.open() as file:
+            next(file)
+            return posted_with_aiohttp(service.url, file)
+
+    offline(upload, service, tmp_path)
+    assert service.received[0].body == b"ada\n"
+
+
 @pytest.mark.parametrize(
     "upload",
     [
@@ -184,6 +220,8 @@ def upload_a_buffer_with_httpx(url, data):
         upload_from_a_generator,
         upload_a_buffer_with_requests,
         upload_a_buffer_with_httpx,
+        upload_a_buffer_with_aiohttp,
+        upload_a_pipe_with_aiohttp,
     ],
 )
 def test_uploads_match_by_content_whatever_their_boundary(upload, service, tmp_path):

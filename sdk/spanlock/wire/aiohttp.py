@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from spanlock.patches import Patches, setting
@@ -60,7 +60,7 @@ def apply(library: ModuleType, patches: Patches, observer: Observer) -> None:
         tap = None
         if "upgrade" not in headers and observer.wants(method, url, headers, is_local=False):
             is_small = int(headers.get("content-length", 0)) <= MAX_BODY_BYTES
-            body = (await request.body.as_bytes() if request.body else b"") if is_small else None
+            body = await _read_ahead(library, request) if is_small else None
             tap = observer.tap(Request(method, url, headers, body), "aiohttp")
         if tap is None:
             with going_to(url):
@@ -94,6 +94,24 @@ def apply_to_test_client(library: ModuleType, patches: Patches, observer: Observ
     client = library.TestClient
     for name in ("_request", "_ws_connect"):
         patches.set(client, name, setting(is_test_client, True, getattr(client, name)))
+
+
+async def _read_ahead(library: ModuleType, request: Any) -> bytes:
+    """A pipe or a generator can be read only once, so what it gave is sent in its place."""
+    payload = request.body
+    if not payload or isinstance(payload, library.BytesPayload):
+        return await payload.as_bytes() if payload else b""
+    copy = bytearray()
+
+    async def write(data: bytes) -> None:
+        copy.extend(data)
+
+    await payload.write(SimpleNamespace(write=write))
+    await payload.close()
+    request._body = library.BytesPayload(
+        body := bytes(copy), headers=payload.headers, content_type=payload.content_type
+    )
+    return body
 
 
 def _tap(

@@ -183,9 +183,10 @@ def lower_cased(headers: Mapping[str, str | bytes] | None) -> dict[str, str]:
 def request_body(body: object, headers: Mapping[str, str]) -> bytes | None:
     """None where it is too large, or where a look would use it up."""
     if isinstance(body, io.BufferedIOBase | io.RawIOBase | io.TextIOBase) and body.seekable():
-        at, data = body.tell(), body.read(MAX_BODY_BYTES + 1)
-        body.seek(at)
-        body = data
+        with suppress(OSError):  # A text file that has been iterated over cannot tell.
+            at, data = body.tell(), body.read(MAX_BODY_BYTES + 1)
+            body.seek(at)
+            body = data
     if isinstance(body, str):
         body = body.encode(errors="replace")
     if not isinstance(body, bytes | bytearray | memoryview):
@@ -198,7 +199,7 @@ def as_it_goes_out(body: Any, copy: bytearray) -> Iterator[bytes]:
     """A body that can be read only once, from an iterator or from what has `read`."""
     for piece in iter(lambda: body.read(1 << 16) or None, None) if hasattr(body, "read") else body:
         # The caller may fill the same buffer again.
-        data = piece.encode() if isinstance(piece, str) else bytes(piece)
+        data = piece.encode() if isinstance(piece, str) else bytes(memoryview(piece))
         if len(copy) <= MAX_BODY_BYTES:
             copy += data
         yield data
