@@ -7,6 +7,7 @@ import pytest
 
 from support.provider import captured, refusal, replayed, stored, user
 
+PATH = "/v1/chat/completions"
 ROWS = [{"type": "invoice", "total": 3}]
 SCHEMA = {"type": "object", "properties": {"why": {}, "total": {}}, "required": ["why", "total"]}
 IDS = ("call_1", "call_2")
@@ -90,7 +91,7 @@ EDITS = {
         "r['tools'][0].pop('type')": "a tool has no type",
         "r['tools'][0].update(r['tools'][0].pop('function'))": "not under function",
         "f = r['tools'][0]['function']; f['input_schema'] = f.pop('parameters')": "under input_schema",
-        "r['response_format']['json_schema']['schema'] = SCHEMA | {'properties': {'total': {}, 'why': {}}}": "order total, why",
+        "r['response_format']['json_schema']['schema'] = SCHEMA | {'properties': {'total': {}, 'why': {}}}": "schema.(order)",
     },
     "/v1/responses": {
         "r['store'] = False": "with store off",
@@ -118,7 +119,6 @@ EDITS = {
         "m[1]['parts'][0]['functionCall']['args'] = '{\"n\": 1}'": "arguments are not an object",
         "m[1]['parts'][0]['thoughtSignature'] = 'skip_thought_signature_validator'": "stands for none",
         "m[2:] = [{'role': 'user', 'parts': [part]} for part in m[2]['parts']]": "several messages",
-        "[part['functionResponse'].pop('id') for part in m[2]['parts']]": "lacks its call's id",
         "m[2]['parts'][0]['functionResponse']['response'] = '{\"n\": 1}'": "result is not an object",
     },
     "/model/m/converse": {
@@ -136,6 +136,7 @@ HARMLESS = {
         "m[3]['tool_calls'][0]['function']['parsed_arguments'] = {}",
         "m[4]['content'] = [{'type': 'text', 'text': json.dumps(ROWS, indent=1)}]",
         "m[4:] = m[:3:-1]",
+        "m[0]['content'].append({'type': 'text', 'text': ''})",
         "r['store'] = False",
     ],
     "/v1/responses": ["m[0]['content'] = 'Hi.'", "m[2].update(status='completed', parsed_arguments={})", "r['store'] = True"],
@@ -175,3 +176,37 @@ def test_a_usual_request_has_no_form_to_show(path, provider):
     provider.gives({})
     run, _ = captured(sending(provider, path))
     assert run.steps[0].kind == "model" and run.steps[0].http.request is None
+
+
+def test_the_order_of_optional_fields_counts_unless_their_schema_is_ignored(provider, tmp_path):
+    def asking(*fields):
+        schema = {
+            "type": "object",
+            "properties": {name: {} for name in fields},
+            "required": ["total"],
+        }
+        return sending(provider, PATH, f"r['response_format']['json_schema']['schema'] = {schema}")
+
+    provider.gives({})
+    bundle = stored(captured(asking("why", "total"))[0], tmp_path, "standard")
+    assert "(order)" in refusal(bundle, asking("total", "why"), provider, pin="model")
+    assert replayed(bundle, asking("total", "how"), provider, ignore="params.response_format")
+
+
+def test_an_ignored_result_may_be_an_empty_list(provider, tmp_path):
+    bundle = recorded(provider, PATH, tmp_path)
+    found_nothing = sending(provider, PATH, "m[4]['content'] = []")
+    assert replayed(bundle, found_nothing, provider, ignore="find.result")
+
+
+def test_where_a_signed_answer_was_cut_in_the_history_does_not_count(provider, tmp_path):
+    def after(*chunks):
+        turns = [{"role": "model", "parts": [{"text": chunk}]} for chunk in chunks]
+        turns[-1]["parts"][0]["thoughtSignature"] = "Eq"
+        return sending(provider, "/v1beta/models/m:generateContent", f"m[1:] = [*{turns}, m[0]]")
+
+    provider.gives({})
+    bundle = stored(captured(after("Hello there."))[0], tmp_path)
+    for chunks in [("Hello there.", ""), ("Hel", "lo there.")]:
+        assert replayed(bundle, after(*chunks), provider)
+    assert "here" in refusal(bundle, after("Hello ", "here."), provider, pin="model")

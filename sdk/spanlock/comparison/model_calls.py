@@ -10,6 +10,7 @@ from spanlock.comparison.difference import Change, Divergence, Level
 from spanlock.comparison.messages import MessageComparer
 from spanlock.comparison.values import Excerpt, Token, first_id
 from spanlock.dialects.shapes.params import read_params
+from spanlock.protocols.form import without_field_order
 from spanlock.run.content import content_of
 from spanlock.run.http import Http
 from spanlock.run.message import BEGUN_CALL, NO_TOOLS, OUTPUT_CALL, TEXT, TOOL_CALL, Message
@@ -142,8 +143,8 @@ class ModelCallComparer:
         if not (old.readable and new.readable):
             self.not_compared.add(Unseen.PARAMS())
             return None
-        olds = read_params(old.value) if expected.http else old.value
-        news = read_params(new.value) if actual.http else new.value
+        olds = read_params(without_field_order(old.value)) if expected.http else old.value
+        news = read_params(without_field_order(new.value)) if actual.http else new.value
         self.not_compared.update(map(Unseen.PARAM, olds.keys() ^ news.keys()))
         shared = olds.keys() & news.keys()
         before, after = (content_of({name: side[name] for name in shared}) for side in (olds, news))

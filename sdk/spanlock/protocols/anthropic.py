@@ -78,6 +78,7 @@ class Anthropic(Protocol):
     def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
         yield from form.of_role(item.get("role"), "system", "user", "assistant")
         yield from form.of_blocks(item.get("content"))
+        yield from form.of_texts(item.get("content"))
         blocks = listed(item.get("content"))
         calls = [block for block in blocks if dig(block, "type") == "tool_use"]
         results = [block for block in blocks if dig(block, "type") == "tool_result"]

@@ -59,7 +59,8 @@ class BedrockConverse(Protocol):
         return ParsedRequest("", [*items, *body.take_list("messages")], tools, body)
 
     def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
-        yield from form.of_blocks(item.get("content"))
+        if item.get("role") != "assistant":  # Some of its models do write them.
+            yield from form.of_texts(item.get("content"))
         calls = _under("toolUse", item)
         yield from form.of_call_ids([dig(call, "toolUseId") for call in calls])
         for call in calls:

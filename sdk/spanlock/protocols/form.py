@@ -1,15 +1,17 @@
 """A request's form: what reading it as messages passes over, though a provider refuses or obeys it.
 
 Each fact departs from its API's usual form, so most requests have none. Bundles hold these words,
-so they never change, and a new fact needs a new format.
+so they never change, and a new fact needs a new format. None may depend on what a model or a tool
+happened to give, or on how a stream was cut, as a live run would then differ by chance.
 """
 
 from collections.abc import Iterator, Sequence
 
 from spanlock.run.canonical import Json
-from spanlock.run.lookup import dig
+from spanlock.run.lookup import dig, listed
 
 SPLIT_RESULTS = "one turn's results are in several messages"
+_ORDER = "(order)"
 _RESULT_BLOCKS = (
     *("text", "image", "document", "search_result", "tool_reference", "image_url", "file"),
     *("input_text", "input_image", "input_file"),
@@ -22,11 +24,14 @@ def of_role(role: Json, *usual: str | None) -> Iterator[str]:
 
 
 def of_blocks(content: Json) -> Iterator[str]:
-    for block in content if isinstance(content, list) else ():
-        if isinstance(block, str):
-            yield "a list of blocks holds bare text"
-        elif dig(block, "text") == "":
-            yield "a text block is empty"
+    if isinstance(content, list) and any(isinstance(block, str) for block in content):
+        yield "a list of blocks holds bare text"
+
+
+def of_texts(content: Json) -> Iterator[str]:
+    """For an API that refuses an empty one."""
+    if any(dig(block, "text") == "" for block in listed(content)):
+        yield "a text block is empty"
 
 
 def of_call_ids(ids: Sequence[Json]) -> Iterator[str]:
@@ -47,17 +52,28 @@ def of_result(result: Json) -> Iterator[str]:
     are_blocks = isinstance(result, list) and all(
         dig(block, "type") in _RESULT_BLOCKS for block in result
     )
-    if isinstance(result, dict | list) and not (result and are_blocks):
+    if isinstance(result, dict | list) and not are_blocks:
         yield "a result is data, and not text"
 
 
-def of_schemas(settings: Json) -> Iterator[str]:
-    """A model writes an answer's fields in their schema's order, which `required` mostly shows."""
-    if isinstance(settings, dict) and isinstance(fields := settings.get("properties"), dict):
-        required = settings.get("required")
-        shown = required if isinstance(required, list) else sorted(fields)
-        if [name for name in fields if name in shown] != shown:
-            yield f"an answer's fields are in the order {', '.join(fields)}"
-    if isinstance(settings, dict | list):
-        for item in settings.values() if isinstance(settings, dict) else settings:
-            yield from of_schemas(item)
+def with_field_order(settings: Json) -> Json:
+    """A model writes an answer's fields in their schema's order, which `required` may not show.
+
+    This is kept in the schema, so that what ignores or masks the schema reaches it too.
+    """
+    if isinstance(settings, list):
+        return [*map(with_field_order, settings)]
+    if not isinstance(settings, dict):
+        return settings
+    copy = {key: with_field_order(item) for key, item in settings.items()}
+    fields = settings.get("properties")
+    is_a_schema = settings.get("type") in ("object", "OBJECT") and isinstance(fields, dict)
+    names = [*fields] if fields and is_a_schema else []
+    return copy | {_ORDER: names} if names[1:] and names != settings.get("required") else copy
+
+
+def without_field_order(settings: Json) -> Json:
+    """For comparing with spans, which do not have it."""
+    if isinstance(settings, dict):
+        return {key: without_field_order(item) for key, item in settings.items() if key != _ORDER}
+    return [*map(without_field_order, settings)] if isinstance(settings, list) else settings

@@ -73,9 +73,6 @@ class Gemini(Protocol):
         if results := _under("functionResponse", item):
             if _under("functionResponse", before):
                 yield form.SPLIT_RESULTS
-            have_ids = any(call.get("id") for call in _under("functionCall", before))
-            if have_ids and not all(result.get("id") for result in results):
-                yield "a result lacks its call's id"
             if not all(isinstance(result.get("response"), dict) for result in results):
                 yield "a result is not an object"
         for signature in _under("thoughtSignature", item):

@@ -17,7 +17,7 @@ from spanlock.dialects.http.prompts import PromptReader
 from spanlock.dialects.shapes.params import read_usage
 from spanlock.dialects.shapes.prompts import PromptCache
 from spanlock.protocols.fields import Fields, without_empties
-from spanlock.protocols.form import of_schemas
+from spanlock.protocols.form import with_field_order
 from spanlock.protocols.protocol import SIGNED, UNKNOWN_SHAPE, ParsedResponse, Protocol
 from spanlock.protocols.services import error_type, is_retry
 from spanlock.protocols.streams import read_events
@@ -173,9 +173,8 @@ class HttpReader:
         call.name = route.model or asked.model
         if asked.model not in ("", call.name):
             asked.params["model"] = asked.model
-        call.params = jsonable(
-            self._cleaned(sent, protocol.in_request.pruned(asked.params), issuers)
-        )
+        params = self._cleaned(sent, protocol.in_request.pruned(asked.params), issuers)
+        call.params = with_field_order(jsonable(params))
         if protocol.embeds:
             call.args = content_of(self._cleaned(sent, asked.items, issuers))
             return True
@@ -185,7 +184,7 @@ class HttpReader:
         history = self._prompts.read(protocol, asked.items, cleaned)
         call.prompt = history.prompt
         issuers += history.issuers
-        facts = {*history.form, *protocol.form_of_request(sent.body), *of_schemas(call.params)}
+        facts = {*history.form, *protocol.form_of_request(sent.body)}
         rest["form"] = "; ".join(sorted(facts))
         return True
 
