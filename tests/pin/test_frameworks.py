@@ -11,6 +11,9 @@ from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool, ToolException
 from langchain_openai import ChatOpenAI
+from mcp import ClientSession
+from mcp.shared.memory import create_client_server_memory_streams
+from openai import OpenAI
 from openinference.instrumentation.langchain import LangChainInstrumentor
 from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
 from pydantic_ai import Agent, ModelRetry
@@ -265,7 +268,16 @@ def test_results_of_every_shape_without_an_annotation(framework, value, model, t
     assert run.result.pinned[-1] == "give (1 call)"
 
 
+async def a_closed_session():
+    async with (
+        create_client_server_memory_streams() as (streams, _),
+        ClientSession(*streams) as one,
+    ):
+        return one
+
+
 def test_a_tool_that_a_graphs_own_node_calls_is_refused_before_it_runs(model, tracing):
+    _left_by_another_test = asyncio.run(a_closed_session())
     model.script = lambda request, results: ("Done.", []) if results else (None, [("repay", {})])
     refunds, chat = [], ChatOpenAI(model="m")
 
@@ -284,6 +296,21 @@ def test_a_tool_that_a_graphs_own_node_calls_is_refused_before_it_runs(model, tr
     ):
         work()
     assert refunds == [1]
+
+
+def test_after_a_session_in_the_block_a_tool_is_refused_only_if_no_other_serves_it(model):
+    model.script = lambda request, results: ("Done.", []) if results else (None, [("repay", {})])
+
+    def work():
+        asyncio.run(a_closed_session())  # As an agent's, that opens another for each call.
+        create, asked = OpenAI().chat.completions.create, [{"role": "user", "content": "Go."}]
+        said = create(model="m", messages=asked).choices[0].message
+        result = {"role": "tool", "tool_call_id": said.tool_calls[0].id, "content": "ok"}
+        create(model="m", messages=[*asked, said, result])
+
+    run, _ = captured(work)
+    with pytest.raises(ReplayError, match="repay cannot be intercepted and ran"), replay(run):
+        work()
 
 
 def test_an_output_function_is_listed_as_live(model):

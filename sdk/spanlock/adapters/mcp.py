@@ -1,11 +1,12 @@
 """Tools on an MCP server. The server is still asked for its list of tools, and for nothing else.
 
-This reads the client session's private table of output schemas.
+This reads the client session's private table of output schemas, and its task group.
 """
 
 import gc
 import sys
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -24,6 +25,8 @@ from spanlock.run.objects import to_json
 from spanlock.run.step import Step
 
 _MODULE = "mcp.client.session"
+_this_block = SimpleNamespace(has_had_a_session=False)
+"""An agent may list its tools in one session, and open another for each call."""
 
 
 def apply(patches: Patches) -> None:
@@ -39,15 +42,27 @@ def may_serve(tool: Step) -> bool:
     if (module := sys.modules.get(_MODULE)) is None:
         return False
     session = module.ClientSession
-    return is_a_relay(tool.instrumentor) or any(
-        type(holder) is session for holder in gc.get_referrers(session)
-    )
+    if is_a_relay(tool.instrumentor) or _this_block.has_had_a_session:
+        return True
+    return any(type(one) is session and not _is_closed(one) for one in gc.get_referrers(session))
+
+
+def _is_closed(session: Any) -> bool:
+    """One that an earlier test left stays in memory for as long as luck has it."""
+    tasks = getattr(session, "_task_group", None)
+    return tasks is not None and bool(tasks.cancel_scope.cancel_called)
 
 
 def _patch_session(module: Any, patches: Patches) -> None:
     session = module.ClientSession
     result_type = import_module("mcp.types").CallToolResult
-    original, original_list = session.call_tool, session.list_tools
+    original, original_list, enter = session.call_tool, session.list_tools, session.__aenter__
+
+    async def enter_noted(self: Any) -> Any:
+        patches.set(_this_block, "has_had_a_session", True)
+        return await enter(self)
+
+    patches.set(session, "__aenter__", enter_noted)
 
     async def call_tool(
         self: Any, name: str, arguments: Any = None, *args: Any, **kwargs: Any
