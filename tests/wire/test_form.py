@@ -210,3 +210,11 @@ def test_where_a_signed_answer_was_cut_in_the_history_does_not_count(provider, t
     for chunks in [("Hello there.", ""), ("Hel", "lo there.")]:
         assert replayed(bundle, after(*chunks), provider)
     assert "here" in refusal(bundle, after("Hello ", "here."), provider, pin="model")
+
+
+def test_each_item_of_stored_reasoning_counts(provider, tmp_path):
+    provider.gives({})
+    twice = sending(provider, "/v1/responses", "m.insert(1, m[1] | {'id': 'rs_0'})")
+    bundle = stored(captured(twice)[0], tmp_path)
+    once = sending(provider, "/v1/responses")
+    assert "level:    prompt" in refusal(bundle, once, provider, pin="model")

@@ -567,6 +567,8 @@ def test_whatever_shape_a_body_has_it_is_recorded_and_replayed(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "right", "wrong"),
     [
+        ("ollama", {"options": {"temperature": 0}}, {"temperature": 0}),
+        ("ollama", {"options": {"top_level": {"seed": 1}}}, {"seed": 1}),
         ("llama on bedrock", {"messages": None, "prompt": "Hi."}, {"messages": None, "inputText": "Hi."}),
         ("anthropic", {"system": "Be brief."}, {"messages": [{"role": "system", "content": "Be brief."}, *user("Hi.")]}),
     ],

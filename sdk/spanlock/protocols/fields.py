@@ -11,6 +11,7 @@ Value = TypeVar("Value")
 
 EARLIER = " (earlier)"
 """Ends the key of values that a later event of a stream replaced."""
+_TOP_LEVEL = "top_level"
 _EMPTY: tuple[Json, ...] = (None, "", [], {})
 
 
@@ -75,11 +76,10 @@ class Fields(dict[str, Json]):
         if self.get(key) == usual:
             del self[key]
 
-    def flatten(self, *keys: str) -> None:
+    def flatten(self, key: str) -> None:
         """Lift the fields of an inner object, so that all APIs name them alike."""
-        for key in keys:
-            if isinstance(inner := self.get(key), dict) and not inner.keys() & self.keys():
-                self.update(Fields(self.pop(key)))
+        if isinstance(inner := self.get(key), dict) and not inner.keys() & self.keys():
+            self.update(Fields(self.pop(key)))
 
     def lift_settings(self, *groups: str, beside: Set[str]) -> None:
         """As `flatten`, for a request. A field outside the group must not equal one inside.
@@ -90,10 +90,10 @@ class Fields(dict[str, Json]):
         others = {key: self.pop(key) for key in sorted(self.keys() - beside - {*groups})}
         for group in groups:
             settings = self.take_fields(group)
-            for key in settings.keys() - beside - self.keys():
+            for key in settings.keys() - beside - self.keys() - {_TOP_LEVEL}:
                 self[key] = settings.pop(key)
             self.put_back(group, dict(settings))
-        self.put_back("top_level", others)
+        self.put_back(_TOP_LEVEL, others)
 
     def put_back(self, key: str, rest: Json) -> None:
         if rest not in _EMPTY:

@@ -25,8 +25,8 @@ _NO_SIGNATURES = ("skip_thought_signature", "c2tpcF90aG91Z2h0X3NpZ25hdHVy")
 """How the value begins that switches the check off, as it is and in base 64."""
 _TOP_LEVEL = frozenset(
     {"model", "contents", "tools", "labels", "store", "systemInstruction", "system_instruction"}
-    | {"toolConfig", "tool_config", "safetySettings", "safety_settings", "serviceTier"}
-    | {"service_tier"}
+    | {"toolConfig", "tool_config", "safetySettings", "safety_settings"}
+    | {"serviceTier", "service_tier"}
     | {"cachedContent", "cached_content", "modelArmorConfig", "generateContentRequest"}
 )
 
@@ -68,14 +68,15 @@ class Gemini(Protocol):
 
     def form_of_item(self, item: Mapping[str, Json], before: Json) -> Iterator[str]:
         yield from form.of_role(item.get("role"), None, "system", "user", "model", "tool")
-        for call in _under("functionCall", item):
+        parts = _parts_of(item)
+        for call in _under("functionCall", parts):
             yield from form.of_arguments(call.get("args") or {}, dict)
-        if results := _under("functionResponse", item):
-            if _under("functionResponse", before):
+        if results := _under("functionResponse", parts):
+            if _under("functionResponse", _parts_of(before)):
                 yield form.SPLIT_RESULTS
             if not all(isinstance(result.get("response"), dict) for result in results):
                 yield "a result is not an object"
-        for signature in _under("thoughtSignature", item):
+        for signature in _under("thoughtSignature", parts):
             if str(signature).startswith(_NO_SIGNATURES):
                 yield "a signature is the one that stands for none"
 
@@ -174,8 +175,11 @@ class Gemini(Protocol):
         return self.whole_part(kinds.OTHER, fields)
 
 
-def _under(key: str, content: Json) -> list[Json]:
-    parts = map(_camel_cased, listed(dig(content, "parts")))
+def _parts_of(content: Json) -> list[Fields]:
+    return [*map(_camel_cased, listed(dig(content, "parts")))]
+
+
+def _under(key: str, parts: list[Fields]) -> list[Json]:
     return [part[key] for part in parts if key in part]
 
 

@@ -1,6 +1,6 @@
 """What every protocol has, and the rules that they share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import ClassVar
 
@@ -201,11 +201,13 @@ def _is_empty_text(part: Part) -> bool:
     return part.type == kinds.TEXT and part.content.value == "" and part.details is None
 
 
-def whole_texts(parts: Sequence[Part]) -> list[Part]:
+def whole_texts(
+    parts: Sequence[Part], prose: Container[str] = (kinds.TEXT, kinds.REASONING)
+) -> list[Part]:
     """Where a model's text was cut into blocks is only chunking."""
     kept: list[Part] = []
-    for (_, is_prose), group in groupby(parts, _prose_kind):
-        if not is_prose:
+    for (kind, is_text), group in groupby(parts, _kind_and_is_text):
+        if not (is_text and kind in prose):
             kept += group
             continue
         pending: list[Part] = []
@@ -218,9 +220,8 @@ def whole_texts(parts: Sequence[Part]) -> list[Part]:
     return kept
 
 
-def _prose_kind(part: Part) -> tuple[str, bool]:
-    is_text = isinstance(part.content.value, str)
-    return part.type, is_text and part.type in (kinds.TEXT, kinds.REASONING)
+def _kind_and_is_text(part: Part) -> tuple[str, bool]:
+    return part.type, isinstance(part.content.value, str)
 
 
 def _joined(pieces: Sequence[Part]) -> Part:

@@ -8,10 +8,10 @@ import msgspec
 import xxhash
 from msgspec.structs import replace
 
-from spanlock.dialects.shapes.messages import joined, requests_before, split_results
+from spanlock.dialects.shapes.messages import requests_before, split_results
 from spanlock.dialects.shapes.prompts import Link, PromptCache
 from spanlock.dialects.table import PACKAGES
-from spanlock.protocols.protocol import UNKNOWN_SHAPE, Protocol, whole_texts
+from spanlock.protocols.protocol import UNKNOWN_SHAPE, Protocol
 from spanlock.run.canonical import Json
 from spanlock.run.content import content_of
 from spanlock.run.message import OTHER, TOOL_CALL, TOOL_RESULT, Message, Part
@@ -60,7 +60,7 @@ class PromptReader:
         for position in range(done, len(items) + 1):
             messages = _messages(protocol, items[position]) if position < len(items) else []
             if turn and (not messages or messages[0].role != turn[-1].role):
-                link = self._prompt_cache.extend(link, self._bound(_as_one(turn), link))
+                link = self._prompt_cache.extend(link, self._bound(turn, link))
                 self._known[first(position)] = History(link, tuple(issuers), form)
                 turn = []
             form = form.union(_form(protocol, items, position)) if messages else form
@@ -91,14 +91,6 @@ class PromptReader:
             return replace(result, details=content_of(details))
         name, position = self._calls[result.id]
         return replace(result, name=name, answers=position)
-
-
-def _as_one(turn: list[Message]) -> list[Message]:
-    """A streamed answer may go into the history chunk by chunk, with a signature on the last."""
-    if len(turn) < 2 or any(message.role != "assistant" for message in turn):
-        return turn
-    whole = joined(turn)
-    return [Message(whole.role, tuple(whole_texts(whole.parts)), whole.name)]
 
 
 def _messages(protocol: Protocol, item: Json) -> list[Message]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from spanlock.dialects.shapes.blocks import ABSENT, is_a_block, read_block, tool_call, tool_result
 from spanlock.dialects.shapes.values import content, decoded, structured
+from spanlock.protocols.protocol import whole_texts
 from spanlock.run import message as kinds
 from spanlock.run.canonical import Json, NotJsonError
 from spanlock.run.content import content_of
@@ -89,17 +90,9 @@ def with_whole_texts(turn: Message) -> Message:
     """A turn that was streamed may go into the history in pieces, cut wherever its chunks ended."""
     if len(turn.parts) < 2 or len(turn.parts_of(kinds.TEXT)) < 2:
         return turn
-    parts: list[Part] = []
-    for is_text, group in groupby(turn.parts, _is_plain_text):
-        pieces = list(group)
-        if is_text and len(pieces) > 1:
-            pieces = [Part(kinds.TEXT, content("".join(piece.content.value for piece in pieces)))]
-        parts += pieces
+    # Reasoning is left in its items, as each may stand for one that the provider keeps.
+    parts = whole_texts(turn.parts, (kinds.TEXT,))
     return turn if len(parts) == len(turn.parts) else Message(turn.role, tuple(parts), turn.name)
-
-
-def _is_plain_text(part: Part) -> bool:
-    return part.type == kinds.TEXT and isinstance(part.content.value, str) and not part.details
 
 
 def as_choices(turns: Sequence[Sequence[Message]], *, several: bool) -> tuple[Message, ...]:
